@@ -1,0 +1,47 @@
+//! The one kind of layer that backends run.
+
+/// Weights and biases of one convolution.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Conv {
+    pub inputs: usize,
+    pub outputs: usize,
+    /// The kernel's side: 3, 2 (transposed, stride 2) or 1.
+    pub side: usize,
+    /// `[outputs][inputs][side][side]`, for a transposed convolution too.
+    pub weights: Vec<f32>,
+    /// One for each output; zeros where the model has none.
+    pub bias: Vec<f32>,
+}
+
+impl Conv {
+    pub fn weight(&self, output: usize, input: usize, y: usize, x: usize) -> f32 {
+        self.weights[((output * self.inputs + input) * self.side + y) * self.side + x]
+    }
+}
+
+/// A zero-padded 3x3 convolution with its bias and LeakyReLU, and what is fused before or after it.
+///
+/// At most one of `up`, `pool` and `head` is set.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Layer {
+    /// The name of the 3x3 convolution in the model file.
+    pub name: String,
+    /// Before: a transposed convolution of the previous map. `conv` reads its channels first, then those of the skip.
+    pub up: Option<Conv>,
+    pub conv: Conv,
+    /// The activation's slope below zero, from 0 to 1, so that it equals `max(x, slope x)`.
+    pub slope: f32,
+    /// After: a 2x2 max pool for the next layer, while the unpooled map is kept as a skip.
+    pub pool: bool,
+    /// After: the last 1x1 convolution. A Bayer network's has 12 outputs, `colour * 4 + dy * 2 + dx`, which
+    /// depth-to-space spreads over a cell; a linear network's has 3.
+    pub head: Option<Conv>,
+}
+
+impl Layer {
+    /// Arithmetic operations of the unfused graph for each cell of this layer's level.
+    pub fn flop_per_cell(&self) -> usize {
+        let products = |conv: &Conv| conv.inputs * conv.outputs;
+        2 * (9 * products(&self.conv) + self.up.iter().chain(&self.head).map(products).sum::<usize>())
+    }
+}

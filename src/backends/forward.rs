@@ -27,8 +27,13 @@ pub(crate) trait Ops {
     fn read(&mut self, layer: usize, map: &Self::Map) -> Result<Planes, DeviceError>;
 }
 
-/// Is shown the output of each layer but the last, unpooled, with the layer's index.
-pub(crate) type Watcher<'a> = &'a mut dyn FnMut(usize, Planes);
+/// Follows a pass through every layer but the last.
+pub(crate) enum Watcher<'a> {
+    /// Is given each layer's index and its output, unpooled.
+    Maps(&'a mut dyn FnMut(usize, Planes)),
+    /// Is called as each layer returns.
+    Ticks(&'a mut dyn FnMut()),
+}
 
 /// Runs the network on `input`, whose signed root is already taken if the network has one.
 pub(crate) fn forward<O: Ops>(
@@ -50,9 +55,12 @@ pub(crate) fn forward<O: Ops>(
         } else {
             ops.convolve(index, x)?
         };
-        if let Some(watch) = &mut watcher {
-            let output = skips.last().filter(|_| layer.pool).unwrap_or(&x);
-            watch(index, ops.read(index, output)?);
+        match &mut watcher {
+            Some(Watcher::Maps(show)) => {
+                show(index, ops.read(index, skips.last().filter(|_| layer.pool).unwrap_or(&x))?)
+            }
+            Some(Watcher::Ticks(tick)) => tick(),
+            None => {}
         }
     }
     ops.finish(last, x)

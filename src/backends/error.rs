@@ -1,0 +1,69 @@
+//! How a device fails, and the guards that turn aborts and panics into such failures.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// How a device failed.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DeviceError {
+    /// No usable device could be opened.
+    #[error("no usable GPU: {cause}")]
+    Unavailable {
+        /// Why not.
+        cause: String,
+    },
+    /// The device lacks a feature, or a limit of its is too low.
+    #[error("the device cannot run this: {cause}")]
+    Unsupported {
+        /// What it lacks.
+        cause: String,
+    },
+    /// An allocation failed.
+    #[error("out of memory, asking for {bytes} bytes")]
+    OutOfMemory {
+        /// The size of the allocation.
+        bytes: u64,
+    },
+    /// The device was lost, or refused work that it was given.
+    #[error("the device was lost: {cause}")]
+    Lost {
+        /// The driver's account.
+        cause: String,
+    },
+    /// The device did not finish a tile in time.
+    #[error("the device gave no answer for {seconds:.1} s")]
+    TimedOut {
+        /// How long it was given.
+        seconds: f64,
+    },
+    /// A library below rawburn panicked.
+    #[error("the backend panicked: {message}")]
+    Panicked {
+        /// The panic's message.
+        message: String,
+    },
+    /// The device's answer for the check tile is not the CPU's.
+    #[error("the device's result differs from the CPU's by {error:.1e} of the peak")]
+    WrongResult {
+        /// The largest difference, as a share of the result's peak.
+        error: f32,
+    },
+    /// The result holds an infinity or a NaN.
+    #[error("the result is not finite: the network overflowed its number format, or the device is faulty")]
+    NotFinite,
+}
+
+/// Runs `work`, and gives a panic in it back as an error.
+pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
+    // Whatever the panic left half done belongs to an engine that is then never used again.
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Err(DeviceError::Panicked { message: text.unwrap_or("no message").to_owned() })
+    })
+}
+
+/// `count` zeros, or an error where `vec!` would abort.
+pub(crate) fn zeroed<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>, DeviceError> {
+    let bytes = (count as u64).saturating_mul(size_of::<T>() as u64);
+    bytemuck::allocation::try_zeroed_vec(count).map_err(|()| DeviceError::OutOfMemory { bytes })
+}

@@ -1,0 +1,139 @@
+//! The engine of the backends that work in host memory.
+
+mod pixels;
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
+
+use rayon::ThreadPool;
+
+use super::cpu::CpuNet;
+use super::reference::Reference;
+use super::{
+    BackendKind, DeviceError, Encoding, Engine, Flight, Info, Planes, Precision, Source, Target, Tile, Times, Watcher,
+    contain, within,
+};
+use crate::net::{Net, NetKind};
+
+/// Leaves room for a 24 MP photo and its result within 1.5 GB.
+const DEFAULT_BUDGET_BYTES: u64 = 768 << 20;
+
+/// Long enough for a steady median of passes that take tenths of a second.
+const TIMING_BUDGET: Duration = Duration::from_secs(2);
+
+enum Kernels {
+    Cpu(CpuNet),
+    Reference(Reference),
+}
+
+/// A network on the CPU.
+pub(crate) struct Host {
+    kernels: Kernels,
+    kind: NetKind,
+}
+
+impl Host {
+    pub fn cpu(net: &Net) -> Result<Self, DeviceError> {
+        Ok(Self { kernels: Kernels::Cpu(CpuNet::new(net)?), kind: net.kind() })
+    }
+
+    pub fn reference(net: &Net) -> Result<Self, DeviceError> {
+        Ok(Self { kernels: Kernels::Reference(Reference::new(net)?), kind: net.kind() })
+    }
+}
+
+impl Engine for Host {
+    fn info(&self) -> Info {
+        match &self.kernels {
+            Kernels::Cpu(net) => Info::new(BackendKind::Cpu, Precision::F32, "CPU", net.kernels()),
+            Kernels::Reference(_) => Info::new(BackendKind::NdArray, Precision::F32, "CPU", "reference"),
+        }
+    }
+
+    fn bytes_per_tile(&self, side: usize) -> Option<u64> {
+        let input_bytes = (side * side * self.kind.planes() * size_of::<f32>()) as u64;
+        Some(match &self.kernels {
+            Kernels::Cpu(net) => input_bytes + net.bytes_per_tile(side, side),
+            Kernels::Reference(net) => input_bytes + net.bytes_per_tile(side, side),
+        })
+    }
+
+    fn default_budget_bytes(&self) -> u64 {
+        DEFAULT_BUDGET_BYTES
+    }
+
+    fn run(&self, input: &Planes, watcher: Option<Watcher>) -> Result<Planes, DeviceError> {
+        match &self.kernels {
+            Kernels::Cpu(net) => net.run(input, watcher),
+            Kernels::Reference(net) => net.run(input, watcher),
+        }
+    }
+
+    fn start(self: Arc<Self>, source: &Source, tile: &Tile, _: &Encoding) -> Result<Box<dyn Flight>, DeviceError> {
+        let input = pixels::pack(source, tile, self.kind)?;
+        Ok(Box::new(HostFlight::Packed(self, input)))
+    }
+
+    fn tiles_in_flight(&self) -> usize {
+        1
+    }
+
+    fn time(&self, input: &Planes) -> Result<Times, DeviceError> {
+        let (pass, layers) = Times::median(TIMING_BUDGET, || {
+            let mut ticks = vec![Instant::now()];
+            self.run(input, Some(Watcher::Ticks(&mut || ticks.push(Instant::now()))))?;
+            ticks.push(Instant::now());
+            Ok((ticks[0].elapsed(), ticks.windows(2).map(|pair| pair[1] - pair[0]).collect::<Vec<_>>()))
+        })?;
+        Ok(Times { pass, layers })
+    }
+}
+
+enum HostFlight {
+    Packed(Arc<Host>, Planes),
+    /// On another thread, so that the caller can keep a deadline.
+    Running(Receiver<Result<Planes, DeviceError>>),
+    Done(Planes),
+}
+
+impl Flight for HostFlight {
+    fn wait(&mut self, deadline: Option<Instant>, pool: Option<&ThreadPool>) -> Result<bool, DeviceError> {
+        if let Self::Packed(host, input) = self {
+            if deadline.is_none() {
+                *self = Self::Done(within(pool, || host.run(input, None))?);
+                return Ok(true);
+            }
+            let (host, input, (sender, receiver)) = (host.clone(), std::mem::take(input), channel());
+            // The receiver is gone if the job was dropped, and then nobody wants the result.
+            let work = move || drop(sender.send(contain(|| host.run(&input, None))));
+            match pool {
+                Some(pool) => pool.spawn(work),
+                None => rayon::spawn(work),
+            }
+            *self = Self::Running(receiver);
+        }
+        if let Self::Running(receiver) = self {
+            // A worker that only slept here could be the one that the tile is queued for.
+            rayon::yield_now();
+            let patience = deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+            *self = match receiver.recv_timeout(patience) {
+                Ok(output) => Self::Done(output?),
+                Err(RecvTimeoutError::Timeout) => return Ok(false),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(DeviceError::Panicked { message: "a worker thread ended early".into() });
+                }
+            };
+        }
+        Ok(true)
+    }
+
+    fn deliver(&mut self, tile: &Tile, target: &mut Target) -> Result<(), DeviceError> {
+        loop {
+            match &*self {
+                Self::Done(output) => return pixels::unpack(output, tile, target),
+                _ => self.wait(None, None)?,
+            };
+        }
+    }
+}

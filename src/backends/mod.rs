@@ -1,0 +1,24 @@
+//! What runs a [`Net`](crate::Net). This module knows tiles of samples, and no photograph.
+
+pub(crate) mod cpu;
+mod engine;
+mod error;
+mod forward;
+mod host;
+mod kind;
+mod planes;
+pub(crate) mod reference;
+mod sample;
+mod tile;
+
+pub(crate) use engine::{Engine, Flight, Times, within};
+pub use engine::{Info, KernelBuild};
+pub use error::DeviceError;
+pub(crate) use error::{contain, zeroed};
+pub(crate) use forward::{Ops, Watcher, forward};
+pub(crate) use host::Host;
+pub use kind::{Auto, Backend, BackendKind, Cpu, NdArray, Precision, Wgpu};
+pub(crate) use planes::{Planes, peak};
+pub use sample::Sample;
+pub(crate) use sample::{Encoding, Format};
+pub(crate) use tile::{Axis, Source, Target, Tile};

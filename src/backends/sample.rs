@@ -1,0 +1,76 @@
+//! The number types of pixels, and how the network's answer is turned into them.
+
+/// A number type of pixels, as a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Format {
+    U8,
+    U16,
+    F32,
+}
+
+impl Format {
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::U8 => 1,
+            Self::U16 => 2,
+            Self::F32 => 4,
+        }
+    }
+}
+
+mod sealed {
+    pub trait Sealed: bytemuck::Pod + Into<f32> + Send + Sync {
+        const FORMAT: super::Format;
+
+        /// Rounds to the nearest value from 0 to `max`. Floats stay as they are.
+        fn quantise(value: f32, max: f32) -> Self;
+    }
+}
+
+/// A number type of pixels: `u8`, `u16` or `f32`.
+pub trait Sample: sealed::Sealed {}
+
+macro_rules! integer_sample {
+    ($type:ty, $format:ident) => {
+        impl Sample for $type {}
+
+        impl sealed::Sealed for $type {
+            const FORMAT: Format = Format::$format;
+
+            fn quantise(value: f32, max: f32) -> Self {
+                (value.min(max) + 0.5) as Self
+            }
+        }
+    };
+}
+
+integer_sample!(u8, U8);
+integer_sample!(u16, U16);
+
+impl Sample for f32 {}
+
+impl sealed::Sealed for f32 {
+    const FORMAT: Format = Format::F32;
+
+    fn quantise(value: f32, _: f32) -> Self {
+        value
+    }
+}
+
+/// How a result is written: `offset + scale * y`, rounded into `0..=max` for integers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Encoding {
+    pub format: Format,
+    pub planar: bool,
+    pub scale: f32,
+    pub offset: f32,
+    pub max: f32,
+}
+
+impl Encoding {
+    /// How many lines a block of pixels has, and how many samples are in each. A planar block has the lines of its
+    /// three planes one after another.
+    pub fn lines(&self, height: usize, width: usize) -> (usize, usize) {
+        if self.planar { (3 * height, width) } else { (height, 3 * width) }
+    }
+}

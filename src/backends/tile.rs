@@ -1,0 +1,90 @@
+//! One tile's order: which samples go in, and which pixels come out.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::{DeviceError, Encoding, Format};
+
+/// A picture's samples, in rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub bytes: &'a [u8],
+    pub format: Format,
+    /// Samples from one row to the next.
+    pub stride: usize,
+    /// Samples in a pixel: 1 for a mosaic, 3 for RGB.
+    pub channels: usize,
+    /// For each input plane, `(sample - black) * scale` is what the network sees.
+    pub black: [f32; 4],
+    pub scale: [f32; 4],
+}
+
+/// Where a tile lies along one side of a picture, in pixels.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Axis {
+    /// The picture's side.
+    pub length: usize,
+    /// What the network sees. Outside the picture, it sees a mirror image.
+    pub seen: Range<isize>,
+    /// The pixels of the picture that this tile gives.
+    pub kept: Range<usize>,
+}
+
+impl Axis {
+    /// The picture's pixel at `at` pixels into the tile. Edge pixels are not doubled, so a mosaic keeps its phase.
+    pub fn mirrored(&self, at: usize) -> usize {
+        let period = self.period();
+        let folded = (self.seen.start + at as isize).rem_euclid(period as isize) as usize;
+        folded.min(period - folded)
+    }
+
+    /// The distance after which the mirrored picture repeats.
+    pub fn period(&self) -> usize {
+        (2 * (self.length - 1)).max(1)
+    }
+
+    /// How many pixels of the tile come before the kept ones.
+    pub fn margin(&self) -> usize {
+        self.kept.start.wrapping_add_signed(-self.seen.start)
+    }
+}
+
+/// One tile of a picture.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Tile {
+    pub y: Axis,
+    pub x: Axis,
+}
+
+/// The buffer that a picture's tiles are written to.
+pub(crate) struct Target<'a> {
+    pub bytes: &'a mut [u8],
+    pub encoding: Encoding,
+    /// The pixels of the picture that the buffer holds.
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+}
+
+impl Target<'_> {
+    /// Has `write` fill each line of a tile's kept pixels, in parallel. Lines count as in [`Encoding::lines`].
+    pub fn fill(
+        &mut self,
+        tile: &Tile,
+        write: impl Fn(usize, &mut [u8]) -> Result<(), DeviceError> + Sync,
+    ) -> Result<(), DeviceError> {
+        let pixel_bytes = self.encoding.lines(1, 1).1 * self.encoding.format.bytes();
+        let line_bytes = self.columns.len() * pixel_bytes;
+        let (top, left) = (tile.y.kept.start - self.rows.start, tile.x.kept.start - self.columns.start);
+        let (height, width) = (tile.y.kept.len(), tile.x.kept.len());
+        self.bytes.chunks_mut(self.rows.len() * line_bytes).enumerate().try_for_each(|(plane, bytes)| {
+            let lines = bytes[top * line_bytes..][..height * line_bytes].par_chunks_mut(line_bytes);
+            lines.enumerate().with_min_len(LINES_PER_TASK).try_for_each(|(y, line)| {
+                write(plane * height + y, &mut line[left * pixel_bytes..][..width * pixel_bytes])
+            })
+        })
+    }
+}
+
+/// Enough lines to outweigh the cost of waking a thread.
+pub(crate) const LINES_PER_TASK: usize = 16;

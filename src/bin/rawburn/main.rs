@@ -1,0 +1,36 @@
+//! The `rawburn` command.
+
+mod bench;
+mod engine;
+mod infer;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A fast neural denoiser for camera raw photos.
+#[derive(Parser)]
+#[command(name = "rawburn", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the bare network on an f32 NCHW array
+    Infer(infer::Args),
+    /// Time the network, or a whole photo in memory
+    Bench(bench::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Infer(args) => infer::run(&args),
+        Command::Bench(args) => bench::run(&args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

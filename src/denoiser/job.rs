@@ -1,0 +1,151 @@
+//! [`Job`]: one picture on its way through an engine, tile by tile.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::Core;
+use super::budget::{MAX_SIDE_CELLS, checked_side};
+use super::ladder::Rung;
+use crate::backends::{Encoding, Flight, Target, Tile, contain};
+use crate::tiles::Geometry;
+use crate::{DeviceError, Error, Frame, Request};
+
+/// How far a job has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Pixels that are in the output.
+    pub pixels_done: usize,
+    /// Pixels that were asked for.
+    pub pixels: usize,
+    done: bool,
+}
+
+impl Progress {
+    /// Whether the whole result is in the output.
+    pub fn is_done(&self) -> bool {
+        self.done
+    }
+
+    /// The share of pixels done, from 0 to 1.
+    pub fn fraction(&self) -> f64 {
+        self.pixels_done as f64 / self.pixels as f64
+    }
+}
+
+/// One picture being denoised, in slices that the caller times. Dropping a job cancels it.
+#[must_use = "a job does nothing until it is advanced"]
+pub struct Job<'a> {
+    core: Arc<Core>,
+    rung: Rung,
+    frame: Frame<'a>,
+    target: Target<'a>,
+    most_cells: usize,
+    waiting: VecDeque<Tile>,
+    flying: VecDeque<(Tile, Box<dyn Flight>)>,
+    pixels_done: usize,
+}
+
+impl<'a> Job<'a> {
+    pub(super) fn new(
+        core: Arc<Core>,
+        frame: Frame<'a>,
+        request: &Request,
+        encoding: Encoding,
+        bytes: &'a mut [u8],
+    ) -> Result<Self, Error> {
+        let (rows, columns) = request.bounds(&frame)?;
+        let (given, needed) = (bytes.len() / encoding.format.bytes(), 3 * rows.len() * columns.len());
+        if given != needed {
+            return Err(Error::input(format!("the output holds {given} samples, and the result has {needed}")));
+        }
+        let most_cells = checked_side(Geometry::of(&core.net), request.tile_cells.unwrap_or(MAX_SIDE_CELLS))?;
+        let (rung, target) = (core.ladder.rung()?, Target { bytes, encoding, rows, columns });
+        let (waiting, flying) = (VecDeque::new(), VecDeque::new());
+        let mut job = Self { core, rung, frame, target, most_cells, waiting, flying, pixels_done: 0 };
+        job.begin_again();
+        Ok(job)
+    }
+
+    /// Works until the deadline or the end, whichever is first.
+    ///
+    /// One step is always taken, and a step is not interrupted: it copies one tile in or out. The network itself runs
+    /// on between calls. [`Request::tile`] makes the steps shorter.
+    pub fn advance(&mut self, deadline: Instant) -> Result<Progress, Error> {
+        self.run(Some(deadline))
+    }
+
+    /// Works until the end.
+    pub fn finish(mut self) -> Result<(), Error> {
+        let core = self.core.clone();
+        let _turn = core.gate.enter(self.rung.budget.workspaces);
+        self.run(None).map(drop)
+    }
+
+    /// How far the job has come.
+    pub fn progress(&self) -> Progress {
+        let (pixels, done) = (self.target.rows.len() * self.target.columns.len(), self.is_done());
+        Progress { pixels_done: self.pixels_done, pixels, done }
+    }
+
+    fn is_done(&self) -> bool {
+        self.waiting.is_empty() && self.flying.is_empty()
+    }
+
+    fn run(&mut self, deadline: Option<Instant>) -> Result<Progress, Error> {
+        while !self.is_done() {
+            if !self.core.ladder.is_current(&self.rung) {
+                self.move_to(self.core.ladder.rung()?);
+            }
+            if let Err(error) = contain(|| self.step(deadline)) {
+                // Whatever was in flight is lost, but stays to be done if this call gives an error and another follows.
+                self.flying.drain(..).rev().for_each(|(tile, _)| self.waiting.push_front(tile));
+                let longest = self.waiting.iter().map(|tile| tile.y.seen.len().max(tile.x.seen.len())).max();
+                let side_cells = longest.map(|pixels| pixels / self.core.net.kind().cell_side());
+                self.move_to(self.core.ladder.recover(&self.rung, error, side_cells)?);
+            }
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                break;
+            }
+        }
+        Ok(self.progress())
+    }
+
+    /// Starts a tile if there is room for one, or else waits for the oldest and delivers it.
+    fn step(&mut self, deadline: Option<Instant>) -> Result<(), DeviceError> {
+        let Self { core, rung, frame, target, waiting, flying, .. } = self;
+        if let Some(tile) = waiting.front().filter(|_| flying.len() < rung.engine.tiles_in_flight()) {
+            let flight = core.in_pool(|| rung.engine.clone().start(&frame.source, tile, &target.encoding))?;
+            flying.extend(waiting.pop_front().map(|tile| (tile, flight)));
+        } else if let Some((tile, flight)) = flying.front_mut()
+            && flight.wait(deadline, core.pool.as_ref())?
+        {
+            core.in_pool(|| flight.deliver(tile, target))?;
+            self.pixels_done += tile.y.kept.len() * tile.x.kept.len();
+            flying.pop_front();
+        }
+        Ok(())
+    }
+
+    fn split(&self, rows: std::ops::Range<usize>, columns: std::ops::Range<usize>) -> Vec<Tile> {
+        Geometry::of(&self.core.net).split(&self.frame, rows, columns, self.rung.budget.side_cells.min(self.most_cells))
+    }
+
+    fn begin_again(&mut self) {
+        self.flying.clear();
+        self.waiting = self.split(self.target.rows.clone(), self.target.columns.clone()).into();
+        self.pixels_done = 0;
+    }
+
+    /// Cuts what is left anew for another rung.
+    fn move_to(&mut self, rung: Rung) {
+        let old = std::mem::replace(&mut self.rung, rung);
+        if !self.rung.has_engine_of(&old) {
+            // What a failing device gave before it was caught is not to be trusted.
+            return self.begin_again();
+        }
+        let left: Vec<Tile> = self.flying.drain(..).map(|(tile, _)| tile).chain(self.waiting.drain(..)).collect();
+        self.waiting = left.into_iter().flat_map(|tile| self.split(tile.y.kept, tile.x.kept)).collect();
+    }
+}

@@ -1,0 +1,154 @@
+//! [`Denoiser`]: the front door.
+
+mod budget;
+mod gain;
+mod gate;
+mod infer;
+mod job;
+mod ladder;
+mod options;
+mod steps;
+mod timing;
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+pub use job::{Job, Progress};
+pub use options::Options;
+pub use timing::{LayerTime, Timing};
+
+use crate::backends::{Engine, contain, within, zeroed};
+use crate::tiles::Geometry;
+use crate::{Auto, Backend, BackendKind, DeviceError, Error, Frame, Info, Net, Request, Sample};
+use gate::Gate;
+use ladder::{Ladder, Step};
+
+/// More threads than this is a slip of the keyboard.
+const MAX_THREADS: usize = 1024;
+
+/// A network on a backend, ready to denoise. It is `Send + Sync`, and clones share everything.
+pub struct Denoiser<B: Backend = Auto> {
+    core: Arc<Core>,
+    backend: PhantomData<B>,
+}
+
+/// A denoiser, whatever its type parameter.
+struct Core {
+    net: Net,
+    ladder: Ladder,
+    gate: Gate,
+    pool: Option<rayon::ThreadPool>,
+}
+
+/// Runs `work` on threads that no caller's task can be on or be waiting for.
+fn apart<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+    let pool = rayon::ThreadPoolBuilder::new()
+        .build()
+        .map_err(|error| DeviceError::Unavailable { cause: error.to_string() })?;
+    let joined = std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join());
+    joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+impl Core {
+    /// Runs `work` in the denoiser's own threads, if it has any.
+    fn in_pool<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        within(self.pool.as_ref(), work)
+    }
+
+    /// Runs `work` on the engine in use, and again on each that takes over from a failure.
+    fn with_engine<T: Send>(&self, work: impl Fn(&dyn Engine) -> Result<T, DeviceError> + Sync) -> Result<T, Error> {
+        let mut rung = self.ladder.rung()?;
+        let _turn = self.gate.enter(rung.budget.workspaces);
+        loop {
+            match self.in_pool(|| contain(|| work(&*rung.engine))) {
+                Ok(value) => return Ok(value),
+                Err(error) => rung = self.ladder.recover(&rung, error, None)?,
+            }
+        }
+    }
+}
+
+impl<B: Backend> Denoiser<B> {
+    /// Puts a network on the backend `B`, with default options.
+    pub fn new(net: &Net) -> Result<Self, Error> {
+        Self::with_options(net, &Options::new())
+    }
+
+    /// Puts a network on the backend `B`. On a GPU this opens a device, builds every kernel and checks their result.
+    pub fn with_options(net: &Net, options: &Options) -> Result<Self, Error> {
+        let backend = match (B::KIND, options.backend) {
+            (BackendKind::Auto, named) | (named, BackendKind::Auto) => named,
+            (typed, named) if typed == named => named,
+            (typed, named) => return Err(Error::option(format!("a Denoiser<{typed:?}> cannot run on {named:?}"))),
+        };
+        Self::with_steps(net, options, steps::steps(net, backend, options)?)
+    }
+
+    fn with_steps(net: &Net, options: &Options, steps: Vec<Step>) -> Result<Self, Error> {
+        let geometry = Geometry::of(net);
+        options.tile_cells.map(|side| budget::checked_side(geometry, side)).transpose()?;
+        let pool = options.threads.map(|threads| {
+            if !(1..=MAX_THREADS).contains(&threads) {
+                return Err(Error::option(format!("{threads} threads: the range is 1 to {MAX_THREADS}")));
+            }
+            let built = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+            built.map_err(|error| Error::option(format!("{threads} threads: {error}")))
+        });
+        let pool = pool.transpose()?;
+        let ladder = within(pool.as_ref(), || Ladder::new(steps, geometry, options))?;
+        Ok(Self {
+            core: Arc::new(Core { net: net.clone(), ladder, gate: Gate::default(), pool }),
+            backend: PhantomData,
+        })
+    }
+
+    /// The network.
+    pub fn net(&self) -> &Net {
+        &self.core.net
+    }
+
+    /// What the denoiser runs on now, and what it has given up.
+    pub fn info(&self) -> Info {
+        self.core.ladder.info()
+    }
+
+    /// Denoises a picture of any size into RGB, in the form that `request` names.
+    pub fn denoise<T: Sample>(&self, frame: &Frame, request: &Request) -> Result<Vec<T>, Error> {
+        let (rows, columns) = request.bounds(frame)?;
+        let mut pixels = zeroed(3 * rows.len() * columns.len())?;
+        self.denoise_into(frame, request, &mut pixels)?;
+        Ok(pixels)
+    }
+
+    /// As [`denoise`](Self::denoise), into the caller's buffer of three samples a pixel.
+    pub fn denoise_into<T: Sample>(&self, frame: &Frame, request: &Request, pixels: &mut [T]) -> Result<(), Error> {
+        self.job(frame, request, pixels)?.finish()
+    }
+
+    /// Prepares the same work as [`denoise_into`](Self::denoise_into), to be advanced in slices.
+    pub fn job<'a, T: Sample>(
+        &self,
+        frame: &Frame<'a>,
+        request: &Request,
+        pixels: &'a mut [T],
+    ) -> Result<Job<'a>, Error> {
+        let (needed, model) = (frame.kind(), self.net().kind());
+        if needed != model {
+            return Err(Error::WrongKind { needed, model });
+        }
+        let gain = request.gain.map_or_else(|| self.gain(frame), Ok)?;
+        Job::new(self.core.clone(), *frame, request, request.encoding::<T>(gain)?, bytemuck::cast_slice_mut(pixels))
+    }
+}
+
+impl<B: Backend> Clone for Denoiser<B> {
+    fn clone(&self) -> Self {
+        Self { core: self.core.clone(), backend: PhantomData }
+    }
+}
+
+impl<B: Backend> std::fmt::Debug for Denoiser<B> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Denoiser({} on {})", self.net().manifest().name, self.info())
+    }
+}

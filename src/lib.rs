@@ -1,0 +1,29 @@
+//! A fast neural denoiser for camera raw photos.
+//!
+//! A [`Net`] describes a U-Net. A [`Denoiser`] runs one on a backend, which its type parameter chooses: [`Wgpu`],
+//! [`Cpu`], [`NdArray`], or [`Auto`] for a choice at run time.
+//!
+//! ```
+//! use rawburn::{Bayer, Cpu, Denoiser, Frame, Net, Request};
+//!
+//! let counts = vec![4096_u16; 64 * 48];
+//! let frame = Frame::bayer(&counts, 64, 48, Bayer::Rggb)?.with_levels([1024.0; 4], [16383.0; 4])?;
+//! let denoiser = Denoiser::<Cpu>::new(&Net::shipped())?;
+//! let rgb: Vec<f32> = denoiser.denoise(&frame, &Request::new())?;
+//! assert!(rgb.iter().skip(1).step_by(3).all(|green| (green - 0.2).abs() < 0.01));
+//! # Ok::<(), rawburn::Error>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod backends;
+mod denoiser;
+mod error;
+mod net;
+mod tiles;
+
+pub use backends::{Auto, Backend, BackendKind, Cpu, DeviceError, Info, KernelBuild, NdArray, Precision, Sample, Wgpu};
+pub use denoiser::{Denoiser, Job, LayerTime, Options, Progress, Timing};
+pub use error::Error;
+pub use net::{ColourSpace, Manifest, ModelError, Net, NetKind};
+pub use tiles::{Bayer, Frame, Region, Request};

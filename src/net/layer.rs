@@ -14,6 +14,18 @@ pub(crate) struct Conv {
 }
 
 impl Conv {
+    /// A convolution with no bias.
+    pub fn new(inputs: usize, outputs: usize, side: usize, weights: Vec<f32>) -> Self {
+        Self { inputs, outputs, side, weights, bias: vec![0.0; outputs] }
+    }
+
+    /// A transposed convolution with no bias, from `[inputs][outputs][2][2]` as ONNX and Burn store it.
+    pub fn transposed(inputs: usize, outputs: usize, weights: &[f32]) -> Self {
+        let (kernels, _) = weights.as_chunks::<4>();
+        let swapped = (0..outputs).flat_map(|output| kernels.iter().skip(output).step_by(outputs));
+        Self::new(inputs, outputs, 2, swapped.flatten().copied().collect())
+    }
+
     pub fn weight(&self, output: usize, input: usize, y: usize, x: usize) -> f32 {
         self.weights[((output * self.inputs + input) * self.side + y) * self.side + x]
     }
@@ -39,6 +51,39 @@ pub(crate) struct Layer {
 }
 
 impl Layer {
+    /// A layer with nothing fused to it.
+    pub fn new(name: String, conv: Conv, slope: f32) -> Self {
+        Self { name, up: None, conv, slope, pool: false, head: None }
+    }
+
+    /// Groups a U-Net's convolutions, given in the order of execution. Their sides tell their roles.
+    pub fn chain(convs: impl IntoIterator<Item = Conv>, slope: f32) -> Vec<Self> {
+        let mut layers: Vec<Self> = Vec::new();
+        let mut up = None;
+        for conv in convs {
+            match (conv.side, layers.last_mut()) {
+                (2, _) => up = Some(conv),
+                (1, Some(last)) => last.head = Some(conv),
+                _ => layers.push(Self { up: up.take(), ..Self::new(String::new(), conv, slope) }),
+            }
+        }
+        let depth = layers.len() / 4;
+        for (index, layer) in layers.iter_mut().enumerate() {
+            let (block, position) = (index / 2, index % 2 * 2);
+            layer.pool = block < depth && index % 2 == 1;
+            layer.name = match block.checked_sub(depth + 1) {
+                None => format!("down.{block}.{position}"),
+                Some(merge) => format!("merge.{merge}.{position}"),
+            };
+        }
+        layers
+    }
+
+    /// Its convolutions, in the order of execution.
+    pub fn convs(&self) -> impl Iterator<Item = &Conv> {
+        self.up.iter().chain([&self.conv]).chain(&self.head)
+    }
+
     /// Arithmetic operations of the unfused graph for each cell of this layer's level.
     pub fn flop_per_cell(&self) -> usize {
         let products = |conv: &Conv| conv.inputs * conv.outputs;

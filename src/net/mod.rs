@@ -1,14 +1,21 @@
 //! [`Net`]: a checked, plain description of a U-Net. This module knows no device.
 
+mod check;
 mod error;
+mod file;
+pub(crate) mod fold;
 mod layer;
+mod limits;
 mod manifest;
+mod onnx;
+mod random;
 
 use std::sync::Arc;
 
 pub use error::ModelError;
 pub(crate) use layer::{Conv, Layer};
 pub use manifest::{ColourSpace, Manifest};
+pub use random::RandomNet;
 
 /// What a network takes and gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
@@ -37,9 +44,33 @@ impl NetKind {
             Self::Linear => 1,
         }
     }
+
+    /// The channels of the last convolution: RGB for each pixel of a cell.
+    pub(crate) fn head_outputs(self) -> usize {
+        3 * self.cell_side() * self.cell_side()
+    }
+
+    /// The colours of a model that does not state its own, which are those of RawNIND's.
+    fn usual_colours(self) -> ColourSpace {
+        match self {
+            Self::Bayer => ColourSpace::Camera,
+            Self::Linear => ColourSpace::Rec2020,
+        }
+    }
+}
+
+impl std::fmt::Display for NetKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Bayer => "Bayer",
+            Self::Linear => "linear",
+        })
+    }
 }
 
 /// A U-Net with its weights, ready to become a [`Denoiser`](crate::Denoiser). Clones share the weights.
+///
+/// It has at most 8 poolings, 4,096 channels in one map and 250 million weights.
 #[derive(Clone)]
 pub struct Net {
     /// In the order of execution: two for each level going down, two at the bottom, two for each level going up.
@@ -50,6 +81,22 @@ pub struct Net {
 }
 
 impl Net {
+    /// Checks the structure, the channel counts, the values and the limits.
+    pub(crate) fn new(layers: Vec<Layer>, kind: NetKind, root: bool, manifest: Manifest) -> Result<Self, ModelError> {
+        check::check(&layers, kind)?;
+        manifest.check()?;
+        Ok(Self { layers: layers.into(), kind, root, manifest })
+    }
+
+    /// The same network with another manifest.
+    ///
+    /// # Errors
+    /// If the manifest's scale is zero or not finite.
+    pub fn with_manifest(self, manifest: Manifest) -> Result<Self, ModelError> {
+        manifest.check()?;
+        Ok(Self { manifest, ..self })
+    }
+
     /// What the network takes and gives.
     pub fn kind(&self) -> NetKind {
         self.kind

@@ -19,11 +19,12 @@
 mod backends;
 mod denoiser;
 mod error;
+pub mod model;
 mod net;
 mod tiles;
 
 pub use backends::{Auto, Backend, BackendKind, Cpu, DeviceError, Info, KernelBuild, NdArray, Precision, Sample, Wgpu};
 pub use denoiser::{Denoiser, Job, LayerTime, Options, Progress, Timing};
 pub use error::Error;
-pub use net::{ColourSpace, Manifest, ModelError, Net, NetKind};
+pub use net::{ColourSpace, Manifest, ModelError, Net, NetKind, RandomNet};
 pub use tiles::{Bayer, Frame, Region, Request};

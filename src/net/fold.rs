@@ -144,3 +144,6 @@ fn rescale(conv: &Conv, sources: &[Map], scale: f64) -> Conv {
     }
     Conv { weights, bias: times(&conv.bias, scale).collect(), ..*conv }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,3 +1,4 @@
 //! Every integration test, in one binary: each further one would link Burn again.
 
+mod models;
 mod support;

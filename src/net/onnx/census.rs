@@ -84,6 +84,7 @@ fn next_field<'a>(bytes: &mut &'a [u8]) -> Result<(u32, &'a [u8]), ModelError> {
         WireType::StartGroup | WireType::EndGroup => return Err(not_onnx("it has a field of an unknown type")),
     };
     let body = usize::try_from(length).ok().and_then(|length| bytes.split_off(..length));
-    let body = body.ok_or_else(|| not_onnx(format!("a field claims {length} bytes, where {} are left", bytes.len())))?;
+    let body =
+        body.ok_or_else(|| not_onnx(format!("a field claims {length} bytes, where {} are left", bytes.len())))?;
     Ok((tag, if wire_type == WireType::LengthDelimited { body } else { &[] }))
 }

@@ -54,3 +54,6 @@ pub(super) fn read(bytes: Bytes, name: Option<&str>) -> Result<Net, ModelError> 
 fn not_onnx(cause: impl std::fmt::Display) -> ModelError {
     ModelError::damaged(format!("it is not a whole ONNX file: {cause}"))
 }
+
+#[cfg(test)]
+mod tests;

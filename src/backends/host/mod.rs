@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
 
+use self::pixels::Answer;
 use super::cpu::CpuNet;
 use super::reference::Reference;
 use super::{
-    BackendKind, DeviceError, Encoding, Engine, Flight, Info, Planes, Precision, Source, Target, Tile, Times, Watcher,
-    contain, within,
+    Axis, BackendKind, DeviceError, Encoding, Engine, Flight, Info, Planes, Precision, Source, Target, Tile, Times,
+    Watcher, contain, within,
 };
 use crate::net::{Net, NetKind};
 
@@ -40,6 +41,20 @@ impl Host {
 
     pub fn reference(net: &Net) -> Result<Self, DeviceError> {
         Ok(Self { kernels: Kernels::Reference(Reference::new(net)?), kind: net.kind() })
+    }
+
+    /// The fused kernels compute only what the kept pixels depend on.
+    fn run_tile(&self, input: &Planes, tile: &Tile) -> Result<Answer, DeviceError> {
+        let cell = self.kind.cell_side();
+        let cells = |axis: &Axis| axis.margin() / cell..(axis.margin() + axis.kept.len()).div_ceil(cell);
+        let (top, left) = (tile.y.margin(), tile.x.margin());
+        Ok(match &self.kernels {
+            Kernels::Cpu(net) => {
+                let planes = net.run_cropped(input, cells(&tile.y), cells(&tile.x))?;
+                Answer { planes, top: top % cell, left: left % cell }
+            }
+            Kernels::Reference(net) => Answer { planes: net.run(input, None)?, top, left },
+        })
     }
 }
 
@@ -72,7 +87,7 @@ impl Engine for Host {
 
     fn start(self: Arc<Self>, source: &Source, tile: &Tile, _: &Encoding) -> Result<Box<dyn Flight>, DeviceError> {
         let input = pixels::pack(source, tile, self.kind)?;
-        Ok(Box::new(HostFlight::Packed(self, input)))
+        Ok(Box::new(HostFlight::Packed(self, input, tile.clone())))
     }
 
     fn tiles_in_flight(&self) -> usize {
@@ -91,22 +106,23 @@ impl Engine for Host {
 }
 
 enum HostFlight {
-    Packed(Arc<Host>, Planes),
+    Packed(Arc<Host>, Planes, Tile),
     /// On another thread, so that the caller can keep a deadline.
-    Running(Receiver<Result<Planes, DeviceError>>),
-    Done(Planes),
+    Running(Receiver<Result<Answer, DeviceError>>),
+    Done(Answer),
 }
 
 impl Flight for HostFlight {
     fn wait(&mut self, deadline: Option<Instant>, pool: Option<&ThreadPool>) -> Result<bool, DeviceError> {
-        if let Self::Packed(host, input) = self {
+        if let Self::Packed(host, input, tile) = self {
             if deadline.is_none() {
-                *self = Self::Done(within(pool, || host.run(input, None))?);
+                *self = Self::Done(within(pool, || host.run_tile(input, tile))?);
                 return Ok(true);
             }
-            let (host, input, (sender, receiver)) = (host.clone(), std::mem::take(input), channel());
+            let (host, input, tile) = (host.clone(), std::mem::take(input), tile.clone());
+            let (sender, receiver) = channel();
             // The receiver is gone if the job was dropped, and then nobody wants the result.
-            let work = move || drop(sender.send(contain(|| host.run(&input, None))));
+            let work = move || drop(sender.send(contain(|| host.run_tile(&input, &tile))));
             match pool {
                 Some(pool) => pool.spawn(work),
                 None => rayon::spawn(work),

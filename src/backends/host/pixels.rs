@@ -6,6 +6,13 @@ use crate::backends::tile::LINES_PER_TASK;
 use crate::backends::{DeviceError, Format, Planes, Sample, Source, Target, Tile, peak, zeroed};
 use crate::net::NetKind;
 
+/// What the network gave for a tile, and where in it the kept pixels begin.
+pub(super) struct Answer {
+    pub planes: Planes,
+    pub top: usize,
+    pub left: usize,
+}
+
 /// Normalises, mirrors and splits what a tile sees.
 pub(super) fn pack(source: &Source, tile: &Tile, kind: NetKind) -> Result<Planes, DeviceError> {
     match source.format {
@@ -34,7 +41,7 @@ fn pack_as<T: Sample>(source: &Source, tile: &Tile, kind: NetKind) -> Result<Pla
 }
 
 /// Crops, scales and quantises a tile's result.
-pub(super) fn unpack(output: &Planes, tile: &Tile, target: &mut Target) -> Result<(), DeviceError> {
+pub(super) fn unpack(output: &Answer, tile: &Tile, target: &mut Target) -> Result<(), DeviceError> {
     match target.encoding.format {
         Format::U8 => unpack_as::<u8>(output, tile, target),
         Format::U16 => unpack_as::<u16>(output, tile, target),
@@ -42,13 +49,12 @@ pub(super) fn unpack(output: &Planes, tile: &Tile, target: &mut Target) -> Resul
     }
 }
 
-fn unpack_as<T: Sample>(output: &Planes, tile: &Tile, target: &mut Target) -> Result<(), DeviceError> {
-    let encoding = target.encoding;
+fn unpack_as<T: Sample>(output: &Answer, tile: &Tile, target: &mut Target) -> Result<(), DeviceError> {
+    let (Answer { planes, top, left }, encoding) = (output, target.encoding);
     let (height, width) = (tile.y.kept.len(), tile.x.kept.len());
     let encode = |value: f32| T::quantise(encoding.offset + encoding.scale * value, encoding.max);
     let row = |plane: usize, y: usize| {
-        let row =
-            &output.values[(plane * output.height + tile.y.margin() + y) * output.width + tile.x.margin()..][..width];
+        let row = &planes.values[(plane * planes.height + top + y) * planes.width + left..][..width];
         if peak(row.iter().copied()).is_finite() { Ok(row) } else { Err(DeviceError::NotFinite) }
     };
     target.fill(tile, |line, bytes| {

@@ -1,0 +1,95 @@
+//! How a 3x3 convolution is cut into tasks: batches of Winograd blocks in reading order, and shares of the outputs.
+
+use std::ops::Range;
+
+use super::isa::LINE;
+use super::map::Region;
+use super::matrix::{Matrices, PANEL, ROW_GROUP, ROW_STEP};
+use super::winograd::{BLOCK, POINTS};
+
+/// Transformed weights up to this size stay in a core's second-level cache, beside a small batch.
+const RESIDENT_FLOATS: usize = (640 << 10) / 4;
+/// Blocks in a batch when they do.
+const SMALL_BATCH: usize = ROW_GROUP;
+/// Fewer than this, and workers wait for each other at the end of a layer.
+const TASKS_PER_WORKER: usize = 4;
+/// Blocks in a batch when the weights come from further away, once for each batch.
+const LARGE_BATCH: usize = 4 * ROW_GROUP;
+
+/// Blocks that lie side by side.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    /// The first block's place in its batch.
+    pub index: usize,
+    /// The first block's top left cell.
+    pub y: usize,
+    pub x: usize,
+    pub blocks: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Batches {
+    region: Region,
+    /// Blocks in a full batch; a multiple of [`ROW_STEP`].
+    pub size: usize,
+    count: usize,
+    vectors: usize,
+    /// Vectors of outputs in one task.
+    share: usize,
+    /// Floats from a batch's values at one point to those at the next.
+    pub point_stride: usize,
+}
+
+impl Batches {
+    /// `divisible` is whether tasks may each take some of a block's outputs.
+    pub fn new(region: Region, weights: &Matrices, lanes: usize, workers: usize, divisible: bool) -> Self {
+        let blocks = region.height.div_ceil(BLOCK) * region.width.div_ceil(BLOCK);
+        let largest = if POINTS * weights.floats() <= RESIDENT_FLOATS { SMALL_BATCH } else { LARGE_BATCH };
+        let size = blocks.div_ceil(blocks.div_ceil(largest)).next_multiple_of(ROW_STEP);
+        let count = blocks.div_ceil(size);
+        // A small map has too few batches to keep every worker busy. Sharing out the outputs repeats the input
+        // transform, which costs less than smaller batches that each read all the weights.
+        let shares = if divisible && workers > 1 { (TASKS_PER_WORKER * workers).div_ceil(count) } else { 1 };
+        let share = weights.vectors.div_ceil(shares).next_multiple_of(PANEL).min(weights.vectors);
+        // An odd number of lines keeps the points out of each other's cache sets.
+        let lines = (weights.inputs.div_ceil(lanes).max(share) * size * lanes).div_ceil(LINE) | 1;
+        Self { region, size, count, vectors: weights.vectors, share, point_stride: lines * LINE }
+    }
+
+    pub fn tasks(&self) -> usize {
+        self.count * self.vectors.div_ceil(self.share)
+    }
+
+    /// Each point's product goes where the previous point's input was, so one more place than points is enough.
+    pub fn point_floats(&self) -> usize {
+        (POINTS + 1) * self.point_stride
+    }
+
+    /// The vectors of outputs that a task computes.
+    pub fn vectors(&self, task: usize) -> Range<usize> {
+        let first = task / self.count * self.share;
+        first..self.vectors.min(first + self.share)
+    }
+
+    /// A task's blocks, counted in reading order.
+    pub fn blocks(&self, task: usize) -> Range<usize> {
+        let first = task % self.count * self.size;
+        first..(first + self.size).min(self.region.height.div_ceil(BLOCK) * self.region.width.div_ceil(BLOCK))
+    }
+
+    /// A task's blocks, row by row.
+    #[inline(always)]
+    pub fn runs(&self, task: usize) -> impl Iterator<Item = Run> + use<> {
+        let (region, blocks) = (self.region, self.blocks(task));
+        let across = region.width.div_ceil(BLOCK);
+        (blocks.start / across..blocks.end.div_ceil(across)).map(move |row| {
+            let first = blocks.start.max(row * across);
+            Run {
+                index: first - blocks.start,
+                y: region.top + row * BLOCK,
+                x: region.left + (first - row * across) * BLOCK,
+                blocks: blocks.end.min((row + 1) * across) - first,
+            }
+        })
+    }
+}

@@ -1,0 +1,191 @@
+//! The 3x3 convolution. A task transforms a batch of patches, multiplies them point by point, and transforms them back
+//! through the bias, the activation and the pool or the head, all within its core's cache.
+
+use std::ops::Range;
+
+use pulp::Simd;
+
+use super::batches::{Batches, Run};
+use super::head::Head;
+use super::isa::{load, store};
+use super::lookahead::Lookahead;
+use super::map::Map;
+use super::matrix::{Product, ROW_STEP};
+use super::regions::with_border;
+use super::team::{Job, Shared};
+use super::weights::Packed;
+use super::winograd::{BLOCK, PATCH, POINTS, gather, spread};
+
+/// Where the activated values go.
+pub(super) enum Target<'a> {
+    Map { map: Map, pooled: Option<Map> },
+    Head(Head<'a>),
+}
+
+pub(super) struct Convolve<'a> {
+    pub workspace: Shared<'a>,
+    pub weights: &'a Packed,
+    pub slope: f32,
+    /// Their channels are concatenated.
+    pub sources: &'a [Map],
+    pub target: Target<'a>,
+    pub batches: Batches,
+}
+
+impl Job for Convolve<'_> {
+    fn tasks(&self) -> usize {
+        self.batches.tasks()
+    }
+
+    #[inline(always)]
+    fn work<S: Simd>(&self, simd: S, tasks: Range<usize>, scratch: &mut [f32]) {
+        let Batches { size, point_stride, .. } = self.batches;
+        // `[point][vector][block][lane]`, with the inputs one point further on than the products.
+        let (points, rest) = scratch.split_at_mut(self.batches.point_floats());
+        let points = Shared::new(points);
+        let mut lookahead = Lookahead::default();
+        for task in tasks.clone() {
+            for run in self.batches.runs(task) {
+                self.spread_run(simd, run, points);
+            }
+
+            let (rows, vectors) =
+                (self.batches.blocks(task).len().next_multiple_of(ROW_STEP), self.batches.vectors(task));
+            self.look_ahead(&mut lookahead, task, task + 1 < tasks.end);
+            lookahead.pace(POINTS * self.weights.matrices.steps::<S>(rows, vectors.len()));
+            for point in 0..POINTS {
+                let product = Product {
+                    weights: &self.weights.matrices,
+                    matrix: point,
+                    vectors: vectors.clone(),
+                    bias: None,
+                    rows,
+                    input: points.span((point + 1) * point_stride, point_stride),
+                    input_vector_stride: size * S::F32_LANES,
+                    output: points.span(point * point_stride, point_stride),
+                    output_vector_stride: size * S::F32_LANES,
+                    output_row_stride: S::F32_LANES,
+                    lookahead: &mut lookahead,
+                };
+                // SAFETY: these are two places in this worker's scratch, each sized for a batch's inputs or outputs.
+                unsafe { product.compute(simd) };
+            }
+
+            for run in self.batches.runs(task) {
+                self.gather_run(simd, run, vectors.clone(), points, rest);
+            }
+        }
+    }
+}
+
+impl Convolve<'_> {
+    /// Lists what this task will write and the next will read.
+    #[inline(always)]
+    fn look_ahead(&self, lookahead: &mut Lookahead, task: usize, has_next: bool) {
+        lookahead.clear();
+        for Run { y, x, blocks, .. } in self.batches.runs(task) {
+            let (vectors, end) = (self.batches.vectors(task), x + blocks * BLOCK);
+            if let Target::Map { map, pooled } = &self.target {
+                lookahead.add_cells(self.workspace, map, y..y + BLOCK, vectors.clone(), x..end);
+                if let Some(pooled) = pooled {
+                    lookahead.add_cells(self.workspace, pooled, y / 2..(y + BLOCK) / 2, vectors, x / 2..end / 2);
+                }
+            }
+        }
+        if has_next {
+            for Run { y, x, blocks, .. } in self.batches.runs(task + 1) {
+                for source in self.sources {
+                    let rows = with_border(y..y + BLOCK, source.region.rows());
+                    let columns = with_border(x..x + blocks * BLOCK, source.region.columns());
+                    lookahead.add_cells(self.workspace, source, rows, 0..source.vectors, columns);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn spread_run<S: Simd>(&self, simd: S, run: Run, points: Shared) {
+        let (lanes, Batches { size, point_stride, .. }) = (S::F32_LANES, self.batches);
+        let mut first_vector = 0;
+        for source in self.sources {
+            let rows = with_border(run.y..run.y + BLOCK, source.region.rows());
+            for block in 0..run.blocks {
+                let x = run.x + block * BLOCK;
+                let columns = with_border(x..x + BLOCK, source.region.columns());
+                for vector in 0..source.vectors {
+                    let cells = source.cells(self.workspace, rows.clone(), vector..vector + 1, columns.clone());
+                    let place = ((first_vector + vector) * size + run.index + block) * lanes;
+                    let to = points.span(point_stride + place, (POINTS - 1) * point_stride + lanes);
+                    let mut padded;
+                    // SAFETY: `cells` and `span` checked the bounds, no task writes a source, and `to` is scratch.
+                    unsafe {
+                        let (patch, strides) = if rows.len() == PATCH && columns.len() == PATCH {
+                            (cells.cast_const(), [source.row_stride, source.cell_stride])
+                        } else {
+                            padded = [[simd.splat_f32s(0.0); PATCH]; PATCH];
+                            for dy in 0..rows.len() {
+                                for dx in 0..columns.len() {
+                                    let cell = cells.add(dy * source.row_stride + dx * source.cell_stride);
+                                    padded[rows.start + dy + 1 - run.y][columns.start + dx + 1 - x] = load::<S>(cell);
+                                }
+                            }
+                            (padded.as_ptr().cast(), [PATCH * lanes, lanes])
+                        };
+                        spread(simd, patch, strides, to, point_stride);
+                    }
+                }
+            }
+            first_vector += source.vectors;
+        }
+    }
+
+    #[inline(always)]
+    fn gather_run<S: Simd>(&self, simd: S, run: Run, vectors: Range<usize>, points: Shared, scratch: &mut [f32]) {
+        let (lanes, Batches { size, point_stride, .. }) = (S::F32_LANES, self.batches);
+        let (rows, columns) = (run.y..run.y + BLOCK, run.x..run.x + run.blocks * BLOCK);
+        let (memory, map, pooled) = match &self.target {
+            Target::Map { map, pooled } => (self.workspace, *map, *pooled),
+            Target::Head(head) => (Shared::new(scratch), head.input(run), None),
+        };
+        let slope = simd.splat_f32s(self.slope);
+        for vector in vectors.clone() {
+            let bias = S::as_simd_f32s(&self.weights.bias).0[vector];
+            let place = ((vector - vectors.start) * size + run.index) * lanes;
+            let from = points.span(place, (POINTS - 1) * point_stride + run.blocks * lanes);
+            let to = map.cells(memory, rows.clone(), vector..vector + 1, columns.clone());
+            let to_pooled = pooled.map(|pooled| {
+                let cells = pooled.cells(memory, halved(&rows), vector..vector + 1, halved(&columns));
+                (cells, pooled.row_stride)
+            });
+            for block in 0..run.blocks {
+                // SAFETY: `span` and `cells` checked the bounds. These vectors of these blocks belong to this task
+                // alone, and a block that overhangs its map lands in the map's padding.
+                unsafe {
+                    let mut values = gather(simd, from.add(block * lanes), point_stride);
+                    for (y, row) in values.iter_mut().enumerate() {
+                        for (x, value) in row.iter_mut().enumerate() {
+                            let sum = simd.add_f32s(*value, bias);
+                            *value = simd.max_f32s(simd.mul_f32s(sum, slope), sum);
+                            store::<S>(to.add(y * map.row_stride + (block * BLOCK + x) * lanes), *value);
+                        }
+                    }
+                    let Some((to, row_stride)) = to_pooled else { continue };
+                    for (y, x) in [(0, 0), (0, 2), (2, 0), (2, 2)] {
+                        // A maximum may drop a NaN, but the skip keeps it and carries it to the output.
+                        let upper = simd.max_f32s(values[y][x], values[y][x + 1]);
+                        let lower = simd.max_f32s(values[y + 1][x], values[y + 1][x + 1]);
+                        let to = to.add(y / 2 * row_stride + (block * BLOCK + x) / 2 * lanes);
+                        store::<S>(to, simd.max_f32s(upper, lower));
+                    }
+                }
+            }
+        }
+        if let Target::Head(head) = &self.target {
+            head.finish(simd, run, scratch);
+        }
+    }
+}
+
+fn halved(cells: &Range<usize>) -> Range<usize> {
+    cells.start / 2..cells.end / 2
+}

@@ -1,0 +1,95 @@
+//! The end of the network, run on each row of blocks while it is in the cache: the 1x1 convolution, depth-to-space and
+//! the squaring.
+
+use pulp::Simd;
+
+use super::batches::Run;
+use super::lookahead::Lookahead;
+use super::map::{Map, Region};
+use super::matrix::Product;
+use super::team::Shared;
+use super::weights::Packed;
+use super::winograd::BLOCK;
+
+pub(super) const COLOURS: usize = 3;
+
+pub(super) struct Head<'a> {
+    pub weights: &'a Packed,
+    pub lanes: usize,
+    /// Pixels along a cell's side: 1 or 2.
+    pub cell_side: usize,
+    pub square: bool,
+    /// The cells that `pixels` holds.
+    pub region: Region,
+    /// `[colour][row][column]`.
+    pub pixels: Shared<'a>,
+}
+
+impl Head<'_> {
+    /// The scratch that a run of up to `blocks` blocks needs.
+    pub fn scratch_floats(weights: &Packed, lanes: usize, blocks: usize) -> usize {
+        let [_, output] = Self::maps(weights, lanes, Run { index: 0, y: 0, x: 0, blocks });
+        output.offset + output.floats()
+    }
+
+    /// The head's input and output for a run, as maps in a worker's scratch.
+    #[inline(always)]
+    fn maps(weights: &Packed, lanes: usize, run: Run) -> [Map; 2] {
+        let region = Region { top: run.y, left: run.x, height: BLOCK, width: run.blocks * BLOCK };
+        let input = Map::new(region, weights.matrices.inputs, lanes);
+        [input, Map { offset: input.floats(), ..Map::new(region, weights.bias.len(), lanes) }]
+    }
+
+    /// Where in the scratch `finish` expects the run's activations.
+    #[inline(always)]
+    pub fn input(&self, run: Run) -> Map {
+        Self::maps(self.weights, self.lanes, run)[0]
+    }
+
+    #[inline(always)]
+    pub fn finish<S: Simd>(&self, simd: S, run: Run, scratch: &mut [f32]) {
+        let [input, output] = Self::maps(self.weights, S::F32_LANES, run);
+        for y in input.region.rows().filter(|y| self.region.rows().contains(y)) {
+            let memory = Shared::new(scratch);
+            let product = Product {
+                weights: &self.weights.matrices,
+                matrix: 0,
+                vectors: 0..output.vectors,
+                bias: Some(&self.weights.bias),
+                rows: input.region.width,
+                input: input.cells(memory, y..y + 1, 0..input.vectors, input.region.columns()),
+                input_vector_stride: input.vector_stride,
+                output: output.cells(memory, y..y + 1, 0..output.vectors, output.region.columns()),
+                output_vector_stride: output.vector_stride,
+                output_row_stride: output.cell_stride,
+                lookahead: &mut Lookahead::default(),
+            };
+            // SAFETY: `cells` checked the bounds, and the two maps lie apart in this worker's scratch.
+            unsafe { product.compute(simd) };
+            match self.cell_side {
+                1 => self.write_row::<S, 1>(&output, y, scratch),
+                _ => self.write_row::<S, 2>(&output, y, scratch),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn write_row<S: Simd, const SIDE: usize>(&self, output: &Map, y: usize, scratch: &[f32]) {
+        let (lanes, Region { top, left, height, width }) = (S::F32_LANES, self.region);
+        let columns = output.region.left.max(left)..output.region.columns().end.min(left + width);
+        for line in 0..COLOURS * SIDE {
+            let (colour, dy, channel) = (line / SIDE, line % SIDE, line * SIDE);
+            let start = (((colour * height + y - top) * SIDE + dy) * width + columns.start - left) * SIDE;
+            let floats = columns.len() * SIDE;
+            // SAFETY: `span` checks the bounds, and these pixels are of blocks that belong to this task alone.
+            let pixels = unsafe { std::slice::from_raw_parts_mut(self.pixels.span(start, floats), floats) };
+            let cells = scratch[output.at(y, channel / lanes, columns.start)..].chunks_exact(lanes);
+            for (pixels, cell) in pixels.as_chunks_mut::<SIDE>().0.iter_mut().zip(cells) {
+                pixels.copy_from_slice(&cell[channel % lanes..][..SIDE]);
+            }
+            if self.square {
+                pixels.iter_mut().for_each(|value| *value *= value.abs());
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Large allocations: fallible, aligned, on huge pages, and kept from one tile to the next.
+
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use memmap2::MmapMut;
+
+use super::isa::LINE;
+use crate::backends::DeviceError;
+
+/// Floats that start on a page, and are zero at first.
+pub(super) struct Buffer(MmapMut);
+
+impl Buffer {
+    pub fn new(floats: usize) -> Result<Self, DeviceError> {
+        let bytes = floats.max(1).saturating_mul(size_of::<f32>());
+        let pages = MmapMut::map_anon(bytes).map_err(|_| DeviceError::OutOfMemory { bytes: bytes as u64 })?;
+        // Huge pages spare most page faults and TLB misses. Where the system has none, small ones serve.
+        #[cfg(target_os = "linux")]
+        let _ = pages.advise(memmap2::Advice::HugePage);
+        Ok(Self(pages))
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
+/// The workspaces that no run is using: never more than there have been runs at once.
+#[derive(Default)]
+pub(super) struct Spares(Mutex<Vec<Buffer>>);
+
+impl Spares {
+    /// Lends `work` a workspace of `floats`, with whatever an earlier run left in it.
+    pub fn lend<T>(&self, floats: usize, work: impl FnOnce(&mut [f32]) -> T) -> Result<T, DeviceError> {
+        let spare = self.list().pop();
+        // One that is too small is freed before its successor is made.
+        let mut buffer = spare.filter(|spare| spare.len() >= floats).map_or_else(|| Buffer::new(floats), Ok)?;
+        let result = work(&mut buffer[..floats]);
+        self.list().push(buffer);
+        Ok(result)
+    }
+
+    /// Held for one push or pop and never across a task, so a thread of the pool cannot deadlock on it.
+    fn list(&self) -> MutexGuard<'_, Vec<Buffer>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Places maps in a workspace, each in the first gap that holds it.
+#[derive(Default)]
+pub(super) struct Arena {
+    /// In rising order.
+    taken: Vec<Range<usize>>,
+    /// The floats that a workspace needs for everything placed so far.
+    pub peak: usize,
+}
+
+impl Arena {
+    /// Gives an offset on a cache line.
+    pub fn take(&mut self, floats: usize) -> usize {
+        let floats = floats.next_multiple_of(LINE);
+        let (mut index, mut start) = (0, 0);
+        while let Some(next) = self.taken.get(index).filter(|next| next.start - start < floats) {
+            (index, start) = (index + 1, next.end);
+        }
+        self.taken.insert(index, start..start + floats);
+        self.peak = self.peak.max(start + floats);
+        start
+    }
+
+    pub fn free(&mut self, offset: usize) {
+        self.taken.retain(|range| range.start != offset);
+    }
+}

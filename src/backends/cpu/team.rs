@@ -1,0 +1,81 @@
+//! Shares one layer's tasks among the threads of the current rayon pool.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use pulp::{Simd, WithSimd};
+use rayon::prelude::*;
+
+use super::isa::Isa;
+
+/// Floats that several threads use at once, each writing places that no other touches.
+#[derive(Clone, Copy)]
+pub(super) struct Shared<'a> {
+    start: *mut f32,
+    len: usize,
+    borrow: PhantomData<&'a mut [f32]>,
+}
+
+// SAFETY: it hands out only raw pointers, and whoever reads or writes through them answers for the races.
+unsafe impl Sync for Shared<'_> {}
+
+impl<'a> Shared<'a> {
+    pub fn new(floats: &'a mut [f32]) -> Self {
+        Self { start: floats.as_mut_ptr(), len: floats.len(), borrow: PhantomData }
+    }
+
+    /// A pointer that is in bounds for `floats` floats, or a panic.
+    #[inline(always)]
+    pub fn span(self, index: usize, floats: usize) -> *mut f32 {
+        assert!(index <= self.len && floats <= self.len - index);
+        self.start.wrapping_add(index)
+    }
+}
+
+/// A layer's work, cut into tasks that write disjoint places.
+pub(super) trait Job: Sync {
+    fn tasks(&self) -> usize;
+
+    /// Must be `#[inline(always)]`, as must all that it calls with `simd`, to be compiled for the instruction set.
+    fn work<S: Simd>(&self, simd: S, tasks: Range<usize>, scratch: &mut [f32]);
+}
+
+/// The threads of a run, each with scratch memory of its own.
+pub(super) struct Team<'a> {
+    pub isa: Isa,
+    pub workers: usize,
+    pub scratch: &'a mut [f32],
+}
+
+impl Team<'_> {
+    pub fn run(&mut self, job: &impl Job) {
+        let (isa, workers, tasks) = (self.isa, self.workers, job.tasks());
+        // Neighbouring tasks share input, so a worker claims a run of them; runs shrink so that all end together.
+        let run_from = |first: usize| first..first + (tasks - first).div_ceil(2 * workers);
+        let next = AtomicUsize::new(0);
+        let claim =
+            || next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| (n < tasks).then(|| run_from(n).end));
+        let share = self.scratch.len() / workers;
+        self.scratch.par_chunks_exact_mut(share).take(tasks).with_max_len(1).for_each(|scratch| {
+            while let Ok(first) = claim() {
+                isa.run(Work { job, tasks: run_from(first), scratch });
+            }
+        });
+    }
+}
+
+struct Work<'a, J> {
+    job: &'a J,
+    tasks: Range<usize>,
+    scratch: &'a mut [f32],
+}
+
+impl<J: Job> WithSimd for Work<'_, J> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        self.job.work(simd, self.tasks, self.scratch);
+    }
+}

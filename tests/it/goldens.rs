@@ -1,0 +1,151 @@
+//! Every backend against ONNX Runtime's stored answers, which tools/make_goldens.py makes, and against Burn's module.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use burn::module::{Module, ModuleMapper, Param};
+use burn::tensor::{Device, Tensor, TensorData};
+use rawburn::Net;
+use rawburn::model::Starter;
+
+use crate::support::{all_backends, error_share, noise, tolerance};
+
+/// Checks a model and runs it. The arguments are the model, the input and where to save the output.
+const RUN_IN_ONNX_RUNTIME: &str = "
+import sys, numpy, onnx, onnxruntime
+for model, given, answer in zip(*[iter(sys.argv[1:])] * 3):
+    onnx.checker.check_model(model, full_check=True)
+    numpy.save(answer, onnxruntime.InferenceSession(model).run(None, {'input': numpy.load(given)})[0])
+";
+
+fn golden(file: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/goldens").join(file)
+}
+
+fn network(name: &str) -> Net {
+    match name {
+        "starter" => Net::shipped(),
+        _ => Net::open_all(golden(&format!("{name}.onnx"))).unwrap().remove(0),
+    }
+}
+
+/// An array's values, height and width.
+fn array(path: &Path) -> (Vec<f32>, usize, usize) {
+    let file = npyz::NpyFile::new(std::fs::File::open(path).unwrap()).unwrap();
+    let (height, width) = (file.shape()[2] as usize, file.shape()[3] as usize);
+    (file.into_vec().unwrap(), height, width)
+}
+
+/// One denoiser of each backend takes all the cases, and then the first again.
+fn assert_matches(name: &str, cases: &[&str]) {
+    for denoiser in all_backends(&network(name)) {
+        let info = denoiser.info();
+        for case in cases.iter().chain(&cases[..1]) {
+            let (input, height, width) = array(&golden(&format!("{name}.{case}.in.npy")));
+            let (expected, ..) = array(&golden(&format!("{name}.{case}.out.npy")));
+            let share = error_share(&denoiser.infer(&input, height, width).unwrap(), &expected);
+            println!("{name}.{case} on {:?} in {:?}: {share:.1e}", info.backend, info.precision);
+            assert!(share <= tolerance(&denoiser), "{name}.{case} is off by {share:e} on {info:?}");
+        }
+    }
+}
+
+#[test]
+fn the_starter_matches_on_wide_tall_and_dark_input() {
+    assert_matches("starter", &["wide", "tall", "dark"]);
+}
+
+#[test]
+fn depth_0_matches_on_odd_sides_and_on_one_cell() {
+    assert_matches("depth0-width48", &["odd", "cell"]);
+}
+
+#[test]
+fn widths_that_fill_no_whole_block_match() {
+    assert_matches("depth2-width12", &["wide", "tall"]);
+}
+
+#[test]
+fn a_linear_network_with_fixed_sides_matches() {
+    assert_matches("linear-fixed", &["square"]);
+}
+
+#[test]
+fn a_gain_of_1e6_matches() {
+    assert_matches("gain1e6", &["square"]);
+}
+
+#[test]
+fn a_gain_of_3e9_matches() {
+    assert_matches("linear-gain3e9", &["wide", "dark"]);
+}
+
+#[test]
+fn a_huge_gain_without_biases_matches_on_dark_input() {
+    assert_matches("unbiased-gain1e6", &["bright", "dark"]);
+}
+
+#[test]
+fn a_graph_in_another_exporter_s_dialect_matches() {
+    assert_matches("dialect", &["wide"]);
+}
+
+#[test]
+fn exported_networks_are_standard_and_give_the_same_in_onnx_runtime() {
+    let python = |script| {
+        let mut command = Command::new("python3");
+        command.args(["-c", script]);
+        command
+    };
+    if !python("import onnx, onnxruntime").output().is_ok_and(|output| output.status.success()) {
+        assert!(std::env::var_os("RAWBURN_REQUIRE_TOOLS").is_none(), "python3 cannot import onnx and onnxruntime");
+        return eprintln!("SKIPPED: python3 cannot import onnx and onnxruntime");
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let answer = |name| folder.path().join(format!("{name}.npy"));
+    let names = ["starter", "dialect", "linear-gain3e9"];
+    let mut command = python(RUN_IN_ONNX_RUNTIME);
+    for name in names {
+        let model = folder.path().join(format!("{name}.onnx"));
+        std::fs::write(&model, network(name).to_onnx()).unwrap();
+        command.args([model, golden(&format!("{name}.wide.in.npy")), answer(name)]);
+    }
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    for name in names {
+        let (expected, ..) = array(&golden(&format!("{name}.wide.out.npy")));
+        assert!(error_share(&array(&answer(name)).0, &expected) <= 1e-5, "{name}");
+    }
+}
+
+/// Multiplies each weight by its own factor, from 0.75 to 1.25.
+struct Jitter;
+
+impl ModuleMapper for Jitter {
+    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+        param.map(|weights| {
+            let count = weights.dims().iter().product();
+            let factors: Vec<_> = noise(count, 3).iter().map(|value| 0.775 + 0.475 * value).collect();
+            let factors = Tensor::from_data(TensorData::new(factors, weights.dims()), &weights.device());
+            weights * factors
+        })
+    }
+}
+
+#[test]
+fn the_module_s_own_forward_equals_every_backend_with_shipped_and_changed_weights() {
+    #[allow(deprecated, reason = "it is the one Burn device that needs no GPU")]
+    let device = Device::ndarray();
+    let (input, height, width) = array(&golden("starter.tall.in.npy"));
+    let shipped = Starter::new(&device);
+    let answers = [shipped.clone(), shipped.map(&mut Jitter)].map(|module| {
+        let tensor = Tensor::from_data(TensorData::new(input.clone(), [1, 4, height, width]), &device);
+        let expected = module.forward(tensor).try_into_vec_as::<f32>().unwrap();
+        for denoiser in all_backends(&module.to_net().unwrap()) {
+            let share = error_share(&denoiser.infer(&input, height, width).unwrap(), &expected);
+            assert!(share <= tolerance(&denoiser), "off by {share:e} on {:?}", denoiser.info());
+        }
+        expected
+    });
+    assert!(error_share(&answers[1], &answers[0]) > 0.02, "the changed weights must give another answer");
+}

@@ -10,7 +10,7 @@ use super::winograd::{BLOCK, POINTS};
 /// Transformed weights up to this size stay in a core's second-level cache, beside a small batch.
 const RESIDENT_FLOATS: usize = (640 << 10) / 4;
 /// Blocks in a batch when they do.
-const SMALL_BATCH: usize = ROW_GROUP;
+const SMALL_BATCH: usize = 2 * ROW_GROUP;
 /// Fewer than this, and workers wait for each other at the end of a layer.
 const TASKS_PER_WORKER: usize = 4;
 /// Blocks in a batch when the weights come from further away, once for each batch.
@@ -25,6 +25,16 @@ pub(super) struct Run {
     pub y: usize,
     pub x: usize,
     pub blocks: usize,
+}
+
+impl Run {
+    pub fn rows(self) -> Range<usize> {
+        self.y..self.y + BLOCK
+    }
+
+    pub fn columns(self) -> Range<usize> {
+        self.x..self.x + self.blocks * BLOCK
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -83,20 +83,23 @@ impl Convolve<'_> {
     #[inline(always)]
     fn look_ahead(&self, lookahead: &mut Lookahead, task: usize, has_next: bool) {
         lookahead.clear();
-        for Run { y, x, blocks, .. } in self.batches.runs(task) {
-            let (vectors, end) = (self.batches.vectors(task), x + blocks * BLOCK);
-            if let Target::Map { map, pooled } = &self.target {
-                lookahead.add_cells(self.workspace, map, y..y + BLOCK, vectors.clone(), x..end);
-                if let Some(pooled) = pooled {
-                    lookahead.add_cells(self.workspace, pooled, y / 2..(y + BLOCK) / 2, vectors, x / 2..end / 2);
+        for run in self.batches.runs(task) {
+            let (rows, columns, vectors) = (run.rows(), run.columns(), self.batches.vectors(task));
+            match &self.target {
+                Target::Map { map, pooled } => {
+                    if let Some(pooled) = pooled {
+                        lookahead.add_cells(self.workspace, pooled, halved(&rows), vectors.clone(), halved(&columns));
+                    }
+                    lookahead.add_cells(self.workspace, map, rows, vectors, columns);
                 }
+                Target::Head(head) => head.look_ahead(lookahead, run),
             }
         }
         if has_next {
-            for Run { y, x, blocks, .. } in self.batches.runs(task + 1) {
+            for run in self.batches.runs(task + 1) {
                 for source in self.sources {
-                    let rows = with_border(y..y + BLOCK, source.region.rows());
-                    let columns = with_border(x..x + blocks * BLOCK, source.region.columns());
+                    let rows = with_border(run.rows(), source.region.rows());
+                    let columns = with_border(run.columns(), source.region.columns());
                     lookahead.add_cells(self.workspace, source, rows, 0..source.vectors, columns);
                 }
             }
@@ -108,7 +111,7 @@ impl Convolve<'_> {
         let (lanes, Batches { size, point_stride, .. }) = (S::F32_LANES, self.batches);
         let mut first_vector = 0;
         for source in self.sources {
-            let rows = with_border(run.y..run.y + BLOCK, source.region.rows());
+            let rows = with_border(run.rows(), source.region.rows());
             for block in 0..run.blocks {
                 let x = run.x + block * BLOCK;
                 let columns = with_border(x..x + BLOCK, source.region.columns());
@@ -142,7 +145,7 @@ impl Convolve<'_> {
     #[inline(always)]
     fn gather_run<S: Simd>(&self, simd: S, run: Run, vectors: Range<usize>, points: Shared, scratch: &mut [f32]) {
         let (lanes, Batches { size, point_stride, .. }) = (S::F32_LANES, self.batches);
-        let (rows, columns) = (run.y..run.y + BLOCK, run.x..run.x + run.blocks * BLOCK);
+        let (rows, columns) = (run.rows(), run.columns());
         let (memory, map, pooled) = match &self.target {
             Target::Map { map, pooled } => (self.workspace, *map, *pooled),
             Target::Head(head) => (Shared::new(scratch), head.input(run), None),

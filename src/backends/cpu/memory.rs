@@ -52,7 +52,7 @@ impl Spares {
     }
 
     /// Held for one push or pop and never across a task, so a thread of the pool cannot deadlock on it.
-    fn list(&self) -> MutexGuard<'_, Vec<Buffer>> {
+    pub fn list(&self) -> MutexGuard<'_, Vec<Buffer>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -11,6 +11,8 @@ mod memory;
 mod pass;
 mod regions;
 mod team;
+#[cfg(test)]
+mod tests;
 mod upsample;
 mod weights;
 mod winograd;
@@ -57,9 +59,13 @@ impl CpuNet {
 
     /// The working memory of one run on the current pool, its result included.
     pub fn bytes_per_tile(&self, height: usize, width: usize) -> u64 {
-        let regions = Regions::new(&self.net, height, width, Region::new(0..height, 0..width));
+        self.bytes(height, width, Region::new(0..height, 0..width))
+    }
+
+    fn bytes(&self, height: usize, width: usize, kept: Region) -> u64 {
+        let regions = Regions::new(&self.net, height, width, kept);
         let needs = Pass::rehearse(self, &regions, rayon::current_num_threads());
-        let output = COLOURS * height * width * self.net.kind().cell_side().pow(2);
+        let output = COLOURS * kept.height * kept.width * self.net.kind().cell_side().pow(2);
         4 * (needs.map_floats + needs.scratch_floats + output) as u64
     }
 

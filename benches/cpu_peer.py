@@ -122,9 +122,7 @@ def networks(rawburn: Path, scratch: Path, rounds: int) -> tuple[list[Target], f
     apart(write_rawnind_graph, scratch / "rawnind.onnx")
     rows, targets = [], []
     for name, model in models.items():
-        turns = [
-            (apart(peer_ms, model, 2), bench(rawburn, model, 2), bench(rawburn, model, 1)) for _ in range(rounds)
-        ]
+        turns = [(apart(peer_ms, model, 2), bench(rawburn, model, 2), bench(rawburn, model, 1)) for _ in range(rounds)]
         peer = statistics.median(turn[0] for turn in turns)
         two = statistics.median(turn[1]["ms_per_512_tile"] for turn in turns)
         one = statistics.median(turn[2]["ms_per_512_tile"] for turn in turns)

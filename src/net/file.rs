@@ -78,6 +78,7 @@ impl ModelFile {
         let content = if magic == b"PK" {
             open_package(file, metadata.len())?
         } else {
+            onnx::check_outline(&mut file, metadata.len(), unreadable)?;
             Content::Onnx(read_whole(file, metadata.len(), unreadable)?)
         };
         Ok(Self { name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), content })

@@ -205,6 +205,7 @@ fn corrupt(bytes: &[u8], headers: &[usize], seed: u64) -> Vec<u8> {
 
 #[test]
 fn a_corrupt_onnx_file_is_refused_or_gives_a_valid_network() {
+    let folder = TempDir::new().unwrap();
     let bytes = small(NetKind::Bayer).to_onnx();
     // The file's first and last fields, the nodes, and the shapes that stand before the tensors' names.
     let mut headers =
@@ -214,7 +215,9 @@ fn a_corrupt_onnx_file_is_refused_or_gives_a_valid_network() {
     let mut refused = 0;
     for seed in 0..CORRUPTIONS {
         let corrupted = corrupt(&bytes, &headers, seed);
-        match Net::from_onnx(&corrupted) {
+        let opened = Net::open(save(&folder, "a.onnx", &corrupted), NetKind::Bayer);
+        assert_eq!(opened.is_ok(), Net::from_onnx(&corrupted).is_ok(), "seed {seed}");
+        match opened {
             // ONNX has no checksum, so a changed weight is just another network.
             Ok(net) => assert_eq!(Net::from_onnx(&net.to_onnx()).unwrap().depth(), 1, "seed {seed}"),
             Err(_) => refused += 1,

@@ -1,9 +1,14 @@
 //! Counts a file's fields before it is decoded, since two bytes of protobuf can become a large struct.
 
+use std::io::{self, Read, Seek, SeekFrom};
+
 use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::not_onnx;
 use crate::net::{ModelError, limits};
+
+/// A field's header is two varints, of up to ten bytes each.
+const LONGEST_HEADER: usize = 20;
 
 /// What a length-delimited field of [`proto`](super::proto) holds.
 #[derive(Clone, Copy)]
@@ -62,9 +67,10 @@ impl Census {
             Content::Halves => self.halves += varints(bytes),
             _ => {
                 while !bytes.is_empty() {
-                    let (tag, body) = next_field(&mut bytes)?;
+                    let Field { tag, body, end } = Field::read(bytes, bytes.len() as u64)?;
                     self.fields += 1;
-                    self.count(body, content.field(tag))?;
+                    self.count(&bytes[body as usize..end as usize], content.field(tag))?;
+                    bytes = &bytes[end as usize..];
                 }
             }
         }
@@ -73,18 +79,49 @@ impl Census {
     }
 }
 
-/// Steps over one field, giving its tag, and its body if it is length-delimited.
-fn next_field<'a>(bytes: &mut &'a [u8]) -> Result<(u32, &'a [u8]), ModelError> {
-    let (tag, wire_type) = decode_key(bytes).map_err(not_onnx)?;
-    let length = match wire_type {
-        WireType::Varint => decode_varint(bytes).map(|_| 0).map_err(not_onnx)?,
-        WireType::ThirtyTwoBit => 4,
-        WireType::SixtyFourBit => 8,
-        WireType::LengthDelimited => decode_varint(bytes).map_err(not_onnx)?,
-        WireType::StartGroup | WireType::EndGroup => return Err(not_onnx("it has a field of an unknown type")),
-    };
-    let body = usize::try_from(length).ok().and_then(|length| bytes.split_off(..length));
-    let body =
-        body.ok_or_else(|| not_onnx(format!("a field claims {length} bytes, where {} are left", bytes.len())))?;
-    Ok((tag, if wire_type == WireType::LengthDelimited { body } else { &[] }))
+/// Seeks through a file's outermost fields, so that a wrong or truncated file is refused without being read.
+pub(in crate::net) fn check_outline(
+    mut file: impl Read + Seek,
+    file_bytes: u64,
+    unreadable: impl Fn(io::Error) -> ModelError,
+) -> Result<(), ModelError> {
+    let (mut offset, mut fields) = (0, 0_usize);
+    while offset < file_bytes {
+        let mut buffer = [0; LONGEST_HEADER];
+        let start = &mut buffer[..(file_bytes - offset).min(LONGEST_HEADER as u64) as usize];
+        file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(start)).map_err(&unreadable)?;
+        offset += Field::read(start, file_bytes - offset)?.end;
+        fields += 1;
+        limits::FIELDS.check(fields)?;
+    }
+    file.rewind().map_err(unreadable)
+}
+
+/// One field's extent, from its first byte.
+struct Field {
+    tag: u32,
+    /// Where its body begins. That is its end, unless it is length-delimited.
+    body: u64,
+    end: u64,
+}
+
+impl Field {
+    /// `start` holds at least the field's header, and its message has `left` bytes from there on.
+    fn read(start: &[u8], left: u64) -> Result<Self, ModelError> {
+        let mut rest = start;
+        let (tag, wire_type) = decode_key(&mut rest).map_err(not_onnx)?;
+        let length = match wire_type {
+            WireType::Varint => decode_varint(&mut rest).map(|_| 0).map_err(not_onnx)?,
+            WireType::ThirtyTwoBit => 4,
+            WireType::SixtyFourBit => 8,
+            WireType::LengthDelimited => decode_varint(&mut rest).map_err(not_onnx)?,
+            WireType::StartGroup | WireType::EndGroup => return Err(not_onnx("it has a field of an unknown type")),
+        };
+        let header = (start.len() - rest.len()) as u64;
+        if length > left - header {
+            return Err(not_onnx(format!("a field claims {length} bytes, where {} are left", left - header)));
+        }
+        let end = header + length;
+        Ok(Self { tag, body: if wire_type == WireType::LengthDelimited { header } else { end }, end })
+    }
 }

@@ -12,6 +12,7 @@ use prost::Message;
 use prost::bytes::Bytes;
 
 use super::{Manifest, ModelError, Net, limits};
+pub(super) use census::check_outline;
 
 /// The key of the manifest among the model's `metadata_props`.
 const MANIFEST_KEY: &str = "rawburn";

@@ -37,8 +37,14 @@ macro_rules! integer_sample {
         impl sealed::Sealed for $type {
             const FORMAT: Format = Format::$format;
 
+            #[inline]
             fn quantise(value: f32, max: f32) -> Self {
-                (value.min(max) + 0.5) as Self
+                // Comparisons and an unchecked conversion vectorise; `min`, `max` and a saturating `as` do not.
+                let max = max.min(Self::MAX.into());
+                let value = if value < max { value } else { max };
+                let value = if value > 0.0 { value } else { 0.0 };
+                // SAFETY: the value is from 0 to `Self::MAX`; a NaN fails the first comparison and becomes `max`.
+                unsafe { (value + 0.5).to_int_unchecked::<i32>() as Self }
             }
         }
     };
@@ -52,6 +58,7 @@ impl Sample for f32 {}
 impl sealed::Sealed for f32 {
     const FORMAT: Format = Format::F32;
 
+    #[inline]
     fn quantise(value: f32, _: f32) -> Self {
         value
     }

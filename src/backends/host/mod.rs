@@ -17,8 +17,8 @@ use super::{
 };
 use crate::net::{Net, NetKind};
 
-/// Leaves room for a 24 MP photo and its result within 1.5 GB.
-const DEFAULT_BUDGET_BYTES: u64 = 768 << 20;
+/// Tiles of about 1000 cells. Larger ones save little, since the kernels skip most of a margin's work.
+const DEFAULT_BUDGET_BYTES: u64 = 512 << 20;
 
 /// Long enough for a steady median of passes that take tenths of a second.
 const TIMING_BUDGET: Duration = Duration::from_secs(2);

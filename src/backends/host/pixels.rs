@@ -52,7 +52,7 @@ pub(super) fn unpack(output: &Answer, tile: &Tile, target: &mut Target) -> Resul
 fn unpack_as<T: Sample>(output: &Answer, tile: &Tile, target: &mut Target) -> Result<(), DeviceError> {
     let (Answer { planes, top, left }, encoding) = (output, target.encoding);
     let (height, width) = (tile.y.kept.len(), tile.x.kept.len());
-    let encode = |value: f32| T::quantise(encoding.offset + encoding.scale * value, encoding.max);
+    let encode = move |value: f32| T::quantise(encoding.offset + encoding.scale * value, encoding.max);
     let row = |plane: usize, y: usize| {
         let row = &planes.values[(plane * planes.height + top + y) * planes.width + left..][..width];
         if peak(row.iter().copied()).is_finite() { Ok(row) } else { Err(DeviceError::NotFinite) }

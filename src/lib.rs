@@ -21,6 +21,8 @@ mod denoiser;
 mod error;
 pub mod model;
 mod net;
+#[cfg(feature = "raw")]
+pub mod raw;
 mod tiles;
 
 pub use backends::{Auto, Backend, BackendKind, Cpu, DeviceError, Info, KernelBuild, NdArray, Precision, Sample, Wgpu};

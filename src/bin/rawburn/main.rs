@@ -1,6 +1,8 @@
 //! The `rawburn` command.
 
 mod bench;
+mod demo;
+mod denoise;
 mod engine;
 mod infer;
 
@@ -18,6 +20,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Denoise raw files, or folders of them
+    Denoise(denoise::Args),
+    /// Denoise a drawn scene, and write a before/after picture
+    Demo(demo::Args),
     /// Run the bare network on an f32 NCHW array
     Infer(infer::Args),
     /// Time the network, or a whole photo in memory
@@ -26,6 +32,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Denoise(args) => denoise::run(&args),
+        Command::Demo(args) => demo::run(&args),
         Command::Infer(args) => infer::run(&args),
         Command::Bench(args) => bench::run(&args),
     };

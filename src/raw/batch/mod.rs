@@ -1,0 +1,83 @@
+//! [`Batch`]: many files, with the device kept busy.
+
+mod lanes;
+mod plan;
+mod report;
+mod room;
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+};
+
+pub use report::{Event, Outcome, Report, Stages, Summary, Written};
+
+use super::{Format, Settings, error::Result};
+use crate::{Net, Options};
+
+/// Denoises files and folders. While the device works on one photo, other cores decode the next and encode the last.
+///
+/// A result is named `<stem>-denoised` and lies beside its source unless [`output`](Self::output) says otherwise. It
+/// appears whole or not at all, and never replaces a source.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    inputs: Vec<PathBuf>,
+    output: Option<PathBuf>,
+    format: Option<Format>,
+    settings: Settings,
+    recursive: bool,
+    overwrite: bool,
+    compare: bool,
+    stop: Arc<AtomicBool>,
+}
+
+impl Batch {
+    /// Files, and folders to search for raws. In a folder, hidden files and earlier results are passed over.
+    pub fn new(inputs: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { inputs: inputs.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// A folder for the results, made if need be; or, for one input file, the result's own name.
+    pub fn output(self, path: impl Into<PathBuf>) -> Self {
+        Self { output: Some(path.into()), ..self }
+    }
+
+    /// The format of the results. By default it is the one that the output's extension names, or else DNG.
+    pub fn format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// The strength and crop for every photo.
+    pub fn settings(self, settings: Settings) -> Self {
+        Self { settings, ..self }
+    }
+
+    /// Whether to search subfolders too. Their tree is mirrored in the output folder.
+    pub fn recursive(self, recursive: bool) -> Self {
+        Self { recursive, ..self }
+    }
+
+    /// Whether to replace results that exist. By default they are kept, so that a second run resumes the first.
+    pub fn overwrite(self, overwrite: bool) -> Self {
+        Self { overwrite, ..self }
+    }
+
+    /// Whether to write a before/after picture beside each result, as `<its stem>-compare.png`.
+    pub fn compare(self, compare: bool) -> Self {
+        Self { compare, ..self }
+    }
+
+    /// A flag that stops the batch once it is set. Files that are not done by then fail as interrupted.
+    pub fn stop_on(self, stop: Arc<AtomicBool>) -> Self {
+        Self { stop, ..self }
+    }
+
+    /// Runs the batch, giving each photo the first of `nets` that suits its sensor. `tell` is called from any thread.
+    ///
+    /// A file that fails is reported and the rest go on. An error means that none could: the inputs hold no raws, a
+    /// setting is wrong, or the device cannot be opened.
+    pub fn run(&self, nets: &[Net], options: &Options, tell: impl Fn(Event) + Sync) -> Result<Summary> {
+        self.settings.check()?;
+        lanes::run(self, plan::tasks(self)?, nets, options, &tell)
+    }
+}

@@ -1,0 +1,86 @@
+//! What a batch tells as it goes.
+
+use std::path::PathBuf;
+
+use crate::{
+    Info,
+    raw::{RawError, Sensor},
+};
+
+/// News from a running batch.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// The share of the work that is done, from 0 to 1. Results that exist already are not counted.
+    Progress(f64),
+    /// One file is finished with.
+    File(&'a Report),
+}
+
+/// What became of one file.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The photo.
+    pub source: PathBuf,
+    /// Where its result is, or would have been.
+    pub result: PathBuf,
+    /// Whether the result was made.
+    pub outcome: Outcome,
+}
+
+/// Whether a result was made.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It was.
+    Written(Written),
+    /// It was there already.
+    Kept,
+    /// It was not, and nothing is left of the attempt.
+    Failed(RawError),
+}
+
+/// A result that was made.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Written {
+    /// The width of what was denoised, before any rotation.
+    pub width: usize,
+    /// Its height.
+    pub height: usize,
+    /// The photo's sensor.
+    pub sensor: Sensor,
+    /// The name of the model.
+    pub model: String,
+    /// The before/after picture, if one was asked for.
+    pub comparison: Option<PathBuf>,
+    /// Where the time went.
+    pub seconds: Stages,
+}
+
+/// Seconds on the clock, by stage. Files overlap, so a batch takes less than their sum.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+#[non_exhaustive]
+pub struct Stages {
+    /// Reading the file and making it linear.
+    pub decode: f64,
+    /// Waiting for memory, for the device to open, or for the file before.
+    pub wait: f64,
+    /// The network, and the work on either side of it.
+    pub denoise: f64,
+    /// Compressing and writing.
+    pub encode: f64,
+}
+
+/// What became of a batch.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// One for each file, in the order of the inputs.
+    pub reports: Vec<Report>,
+    /// What each network that was opened ran on.
+    pub devices: Vec<Info>,
+    /// The time taken to open them, which passes while the first files are decoded.
+    pub open_seconds: f64,
+}

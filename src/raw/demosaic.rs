@@ -1,0 +1,79 @@
+//! The photo as RGB with its noise left in: the input of a linear network, and the other end of `--strength`.
+
+use rawler::{
+    CFA,
+    cfa::PlaneColor,
+    imgop::sensor::{Demosaic, bayer::ppg::PPGDemosaic, xtrans::markesteijn::XTransMarkesteijnDemosaic},
+    pixarray::PixF32,
+};
+use rayon::prelude::*;
+
+use super::{Photo, Sensor, dng::Levels, raster::with_samples};
+use crate::Region;
+
+/// The photo is demosaiced in squares on a fixed grid, which bounds memory and gives a crop the pixels of a full run.
+/// Both sizes are whole periods of every pattern.
+const SQUARE: usize = 240;
+const MARGIN: usize = 18;
+
+/// rawler clamps at zero, and what lies below black must survive, so it works on values raised by this much.
+const LIFT: f32 = 0.5;
+
+/// Calls `each` for every pixel of `out`, which covers `region`, with the photo's own colour there, from 0 to 1.
+pub(super) fn for_each_pixel<T: Send>(
+    photo: &Photo,
+    region: Region,
+    out: &mut [T],
+    each: impl Fn(&mut [T], [f32; 3]) + Sync,
+) {
+    let row_len = out.len() / region.height;
+    let channels = row_len / region.width;
+    let (first, rest) = out.split_at_mut((SQUARE - region.y % SQUARE).min(region.height) * row_len);
+    let bands = rayon::iter::once(first).chain(rest.par_chunks_mut(SQUARE * row_len));
+    bands.enumerate().for_each(|(band, rows)| {
+        let top = (region.y / SQUARE + band) * SQUARE;
+        for left in (region.x / SQUARE * SQUARE..region.x + region.width).step_by(SQUARE) {
+            let (square, stride) = square(photo, left, top);
+            let columns = left.max(region.x)..(left + SQUARE).min(region.x + region.width);
+            for (y, row) in (top.max(region.y)..).zip(rows.chunks_mut(row_len)) {
+                let from = &square[(y - top + MARGIN) * stride + columns.start - left + MARGIN..][..columns.len()];
+                let to = row[(columns.start - region.x) * channels..].chunks_mut(channels);
+                to.zip(from).for_each(|(to, from)| each(to, from.map(|value| value - LIFT)));
+            }
+        }
+    });
+}
+
+/// One square with its margin, lifted, and the length of its rows.
+fn square(photo: &Photo, left: usize, top: usize) -> (Vec<[f32; 3]>, usize) {
+    let (shape, period) = (photo.raster.shape, photo.filter.period());
+    // Past an edge, the nearest site of the same colour stands in; a picture too small to have one gives its last.
+    let places = |start: usize, side: usize| -> Vec<usize> {
+        let place = |shifted: usize| match shifted.checked_sub(MARGIN) {
+            None => shifted % period,
+            Some(place) => place.saturating_sub((place + 1).saturating_sub(side).next_multiple_of(period)),
+        };
+        (start..(start + SQUARE).min(side) + 2 * MARGIN).map(|shifted| place(shifted).min(side - 1)).collect()
+    };
+    let (columns, rows) = (places(left, shape.width), places(top, shape.height));
+    let mut values = Vec::with_capacity(rows.len() * columns.len() * shape.channels);
+    with_samples!(&photo.raster.samples, samples => for &y in &rows {
+        let row = &samples[y * shape.row_len()..];
+        for at in columns.iter().flat_map(|x| x * shape.channels..(x + 1) * shape.channels) {
+            values.push(photo.levels.normalise(Levels::slot(shape.channels, y, at), Into::into(row[at])) + LIFT);
+        }
+    });
+    let mosaic = |values, method: &dyn Demosaic<f32, 3>| {
+        let pattern: String =
+            photo.filter.pattern().iter().map(|&colour| ['R', 'G', 'B'][usize::from(colour)]).collect();
+        let pixels = PixF32::new_with(values, columns.len(), rows.len());
+        method.demosaic(&pixels, &CFA::new(&pattern), &PlaneColor::default(), pixels.rect()).into_inner()
+    };
+    let pixels = match photo.sensor() {
+        Sensor::Bayer => mosaic(values, &PPGDemosaic::new()),
+        Sensor::XTrans => mosaic(values, &XTransMarkesteijnDemosaic::new_pass_1()),
+        Sensor::Linear => values.as_chunks().0.to_vec(),
+        Sensor::Monochrome => values.into_iter().map(|value| [value; 3]).collect(),
+    };
+    (pixels, columns.len())
+}

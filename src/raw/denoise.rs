@@ -1,0 +1,160 @@
+//! From a [`Photo`] to a [`Denoised`] one: the way to the network and back, for each kind of sensor.
+
+use rayon::prelude::*;
+
+use super::{
+    Denoised, Photo, Sensor,
+    colour::{Colour, Matrix},
+    demosaic,
+    denoised::Scale,
+    error::{RawError, Result, setting},
+    highlights, memory,
+    raster::with_samples,
+};
+use crate::{Backend, ColourSpace, Denoiser, Frame, Job, NetKind, Region, Request};
+
+/// How much of a photo to denoise, and how strongly. By default: all of it, fully.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub(super) strength: f32,
+    pub(super) crop: Option<Region>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { strength: 1.0, crop: None }
+    }
+}
+
+impl Settings {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Mixes the result with the plainly demosaiced photo: 0 leaves all the noise, and 1 none.
+    pub fn strength(self, strength: f32) -> Self {
+        Self { strength, ..self }
+    }
+
+    /// Denoises a part alone, counted from the corner of the visible area before any rotation. Its pixels are those of
+    /// a whole run.
+    pub fn crop(self, crop: Region) -> Self {
+        Self { crop: Some(crop), ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        if !(0.0..=1.0).contains(&self.strength) {
+            return Err(setting(format!("the strength is {}; it runs from 0 to 1", self.strength)));
+        }
+        if self.crop.is_some_and(|crop| crop.width.min(crop.height) < 2) {
+            return Err(setting("a crop needs at least 2 x 2 pixels"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn region(&self, photo: &Photo) -> Result<Region> {
+        self.check()?;
+        let shape = photo.raster.shape;
+        let region @ Region { x, y, width, height } = self.crop.unwrap_or(shape.whole());
+        if !shape.holds(region) {
+            let size = format!("{} x {}", shape.width, shape.height);
+            return Err(setting(format!(
+                "the crop {x},{y},{width},{height} reaches outside the photo, which is {size}"
+            )));
+        }
+        Ok(region)
+    }
+}
+
+/// Takes a job to its end.
+pub(super) type Drive<'a> = &'a mut dyn FnMut(Job) -> Result<()>;
+
+impl Photo {
+    /// Denoises and demosaics the photo. The network must be of a kind that [`Sensor::networks`] names.
+    pub fn denoise<B: Backend>(&self, denoiser: &Denoiser<B>, settings: &Settings) -> Result<Denoised> {
+        self.denoise_with(denoiser, settings, Vec::new(), &mut |job| Ok(job.finish()?))
+    }
+
+    /// `pixels` is memory to reuse.
+    pub(super) fn denoise_with<B: Backend>(
+        &self,
+        denoiser: &Denoiser<B>,
+        settings: &Settings,
+        mut pixels: Vec<u16>,
+        drive: Drive,
+    ) -> Result<Denoised> {
+        let region = settings.region(self)?;
+        if !self.sensor().networks().contains(&denoiser.net().kind()) {
+            return Err(no_network(self.sensor()));
+        }
+        memory::refit(&mut pixels, region.width * region.height * 3)?;
+        if settings.strength > 0.0 {
+            self.run(denoiser, region, &mut pixels, drive)?;
+        }
+        Ok(self.finish(region, pixels, settings.strength))
+    }
+
+    /// A part of the photo as a strength of 0 gives it.
+    pub(super) fn plain(&self, region: Region) -> Result<Denoised> {
+        Ok(self.finish(region, memory::zeroed(region.width * region.height * 3)?, 0.0))
+    }
+
+    fn run<B: Backend>(&self, denoiser: &Denoiser<B>, region: Region, pixels: &mut [u16], drive: Drive) -> Result<()> {
+        let (net, scale) = (denoiser.net(), Scale::of(self));
+        let in_rec2020 = net.manifest().colour_space == ColourSpace::Rec2020 && self.sensor() != Sensor::Monochrome;
+        let rec2020 = in_rec2020.then(|| Colour::read(&self.tags.root).rec2020());
+        let (width, height, levels) = (self.width(), self.height(), self.levels);
+        let mut rgb: Vec<f32>;
+        // A monochrome photo passes for the mosaic of a scene that gives every colour the same count.
+        let frame = if net.kind() == NetKind::Bayer {
+            with_samples!(&self.raster.samples, counts => Frame::bayer(counts, width, height, self.filter.bayer()))?
+                .with_levels(levels.black, levels.white)?
+        } else if self.sensor() == Sensor::Linear && rec2020.is_none() {
+            with_samples!(&self.raster.samples, counts => Frame::rgb(counts, width, height))?
+                .with_levels(levels.black, levels.white)?
+        } else {
+            let there = rec2020.map_or(Matrix::diagonal([1.0; 3]), |(there, _)| there);
+            rgb = memory::zeroed(width * height * 3)?;
+            let convert = |pixel: &mut [f32], colour| pixel.copy_from_slice(&there.apply(colour));
+            demosaic::for_each_pixel(self, self.raster.shape.whole(), &mut rgb, convert);
+            Frame::rgb(&rgb, width, height)?
+        };
+        let request = Request::new().region(region);
+        let Some((_, back)) = rec2020 else {
+            return drive(denoiser.job(&frame, &request.levels(scale.black.into(), u16::MAX.into()), pixels)?);
+        };
+        let mut answer: Vec<f32> = memory::zeroed(pixels.len())?;
+        drive(denoiser.job(&frame, &request, &mut answer)?)?;
+        let (to, from) = (pixels.as_chunks_mut::<3>().0, answer.as_chunks::<3>().0);
+        to.par_iter_mut().zip(from).for_each(|(to, &from)| *to = back.apply(from).map(|value| scale.count(value)));
+        Ok(())
+    }
+
+    /// Everything after the network, whose RGB is in `pixels`.
+    fn finish(&self, region: Region, mut pixels: Vec<u16>, strength: f32) -> Denoised {
+        let scale = Scale::of(self);
+        let channels = if self.sensor() == Sensor::Monochrome { 1 } else { 3 };
+        if channels == 1 {
+            // Each colour counts for its share of the sites.
+            for at in 0..pixels.len() / 3 {
+                let [red, green, blue] = [0, 1, 2].map(|colour| u32::from(pixels[at * 3 + colour]));
+                pixels[at] = ((red + 2 * green + blue + 2) / 4) as u16;
+            }
+            pixels.truncate(pixels.len() / 3);
+        }
+        if strength < 1.0 {
+            demosaic::for_each_pixel(self, region, &mut pixels, |pixel, plain| {
+                for (sample, plain) in pixel.iter_mut().zip(plain) {
+                    *sample = scale.count(plain * (1.0 - strength) + scale.share(*sample) * strength);
+                }
+            });
+        }
+        highlights::restore(self, region, &mut pixels, channels);
+        Denoised::new(self, region, pixels, strength)
+    }
+}
+
+pub(super) fn no_network(sensor: Sensor) -> RawError {
+    RawError::NoNetwork { sensor, needs: if sensor.networks()[0] == NetKind::Bayer { "Bayer" } else { "linear" } }
+}

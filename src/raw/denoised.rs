@@ -1,0 +1,119 @@
+//! [`Denoised`]: a clean picture in the camera's own colours.
+
+use std::{fmt, path::Path};
+
+use super::{
+    Format, Photo,
+    error::Result,
+    output,
+    raster::{Count, Samples, Shape},
+    sensor::Filter,
+    tags::{SOFTWARE, Tags},
+    tiff::{Value, kind, tag},
+};
+use crate::Region;
+
+/// Where black lies among a result's 16-bit counts. White is always the last count.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scale {
+    pub black: u16,
+}
+
+impl Scale {
+    /// The room under black: at least the first, the source's own up to the second, and never over the third.
+    const ROOM: [f32; 3] = [256.0, 2048.0, 8192.0];
+
+    /// Where the room allows, the range is a whole multiple of the source's, so that its counts stay exact.
+    pub fn of(photo: &Photo) -> Self {
+        let ([least, enough, most], top) = (Self::ROOM, f32::from(u16::MAX));
+        if let Samples::Float(_) = photo.raster.samples {
+            return Self { black: enough as u16 };
+        }
+        let (black, range) = (photo.levels.black[0], photo.levels.white[0] - photo.levels.black[0]);
+        let room = (black / range * top).clamp(least, enough);
+        let exact = top - ((top - room) / range).floor() * range;
+        Self { black: u16::nearest(if exact <= most { exact } else { room }) }
+    }
+
+    #[inline]
+    pub fn count(self, share: f32) -> u16 {
+        u16::nearest(f32::from(self.black) + share * f32::from(u16::MAX - self.black))
+    }
+
+    /// With black at 0 and white at 1.
+    #[inline]
+    pub fn share(self, count: u16) -> f32 {
+        (f32::from(count) - f32::from(self.black)) / f32::from(u16::MAX - self.black)
+    }
+}
+
+/// A denoised photo: linear camera RGB with no white balance, or one channel for a monochrome sensor.
+pub struct Denoised {
+    pub(super) shape: Shape,
+    pub(super) samples: Vec<u16>,
+    pub(super) scale: Scale,
+    /// The part of the photo that it covers.
+    pub(super) region: Region,
+    /// The part of it that the camera means to be shown.
+    pub(super) shown: Region,
+    pub(super) filter: Filter,
+    pub(super) tags: Tags,
+}
+
+impl Denoised {
+    pub(super) fn new(photo: &Photo, region: Region, samples: Vec<u16>, strength: f32) -> Self {
+        let Region { x, y, width, height } = region;
+        let shape = Shape { width, height, channels: samples.len() / (width * height) };
+        let (mut tags, mut shown) = (photo.tags.clone(), photo.default_crop());
+        if region != photo.raster.shape.whole() {
+            tags.forget_places();
+            shown = None;
+        }
+        tags.root.set(tag::SOFTWARE, Value::text(format!("{SOFTWARE}{}", env!("CARGO_PKG_VERSION"))));
+        tags.raw.set(tag::NOISE_REDUCTION_APPLIED, Value::fractions(kind::RATIONAL, [strength.into()]));
+        let (scale, filter) = (Scale::of(photo), photo.filter.shifted(x, y));
+        Self { shape, samples, scale, region, shown: shown.unwrap_or(shape.whole()), filter, tags }
+    }
+
+    /// The width in pixels, before any rotation.
+    pub fn width(&self) -> usize {
+        self.shape.width
+    }
+
+    /// The height in pixels, before any rotation.
+    pub fn height(&self) -> usize {
+        self.shape.height
+    }
+
+    /// The samples in a pixel: 3, or 1 for a monochrome sensor.
+    pub fn channels(&self) -> usize {
+        self.shape.channels
+    }
+
+    /// The interleaved samples, in rows. White is at 65535.
+    pub fn samples(&self) -> &[u16] {
+        &self.samples
+    }
+
+    /// The sample value of black. It is above 0, so that shadows keep what lies under it.
+    pub fn black(&self) -> u16 {
+        self.scale.black
+    }
+
+    /// Writes the picture, replacing any file at `path`. The file appears whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>, format: Format) -> Result<()> {
+        output::save(self, path.as_ref(), format, output::Existing::Replace)
+    }
+
+    /// Writes a PNG of `photo`, which this came from, beside this picture, pixel for pixel. It shows all of a crop,
+    /// and the middle 1200 x 1200 pixels of a whole photo.
+    pub fn save_comparison(&self, photo: &Photo, path: impl AsRef<Path>) -> Result<()> {
+        output::save_comparison(self, photo, path.as_ref(), output::Existing::Replace)
+    }
+}
+
+impl fmt::Debug for Denoised {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Denoised({}x{}x{})", self.width(), self.height(), self.channels())
+    }
+}

@@ -1,0 +1,68 @@
+//! Reads a DNG, and takes any stored picture with DNG tags through the stages that make it linear.
+
+mod bad_pixels;
+mod blocks;
+mod codec;
+mod levels;
+mod opcodes;
+
+pub use levels::{Levels, linearise};
+
+use super::{
+    error::{Result, damaged, unsupported},
+    raster::Raster,
+    source::Source,
+    tags::Tags,
+    tiff::{Directory, Reader, tag},
+};
+
+/// A DNG whose header has been read and checked.
+pub struct Header {
+    pub tags: Tags,
+    layout: blocks::Layout,
+}
+
+impl Header {
+    /// `None` where the file is not a DNG.
+    pub fn read(source: &Source) -> Result<Option<Self>> {
+        let Some(mut reader) = Reader::new(source) else { return Ok(None) };
+        if reader.magic == 43 {
+            return Err(unsupported("BigTIFF files"));
+        }
+        let mut root = reader.root()?;
+        if !root.directory.has(tag::DNG_VERSION) {
+            return Ok(None);
+        }
+        root.fault.take().map_or(Ok(()), Err)?;
+        let raw = if is_raw(&root.directory) {
+            root.directory.clone()
+        } else {
+            let (images, faults): (Vec<_>, Vec<_>) = reader.images(&root).into_iter().partition(Result::is_ok);
+            let found = images.into_iter().flatten().find(|image| is_raw(&image.directory));
+            let found = found.ok_or_else(|| {
+                faults.into_iter().find_map(Result::err).unwrap_or_else(|| damaged("it holds no raw picture"))
+            })?;
+            found.fault.map_or(Ok(found.directory), Err)?
+        };
+        let layout = blocks::Layout::new(&raw, reader.order, source)?;
+        let mut tags = Tags { root: root.directory, raw, ..Tags::default() };
+        tags.read_exif(&mut reader)?;
+        Ok(Some(Self { tags, layout }))
+    }
+
+    pub fn pixels(&self) -> usize {
+        self.layout.shape.width * self.layout.shape.height
+    }
+
+    /// The stored picture. `spare` is memory to reuse.
+    pub fn decode(&self, source: &Source, spare: Vec<u16>) -> Result<Raster> {
+        self.layout.decode(source, spare)
+    }
+}
+
+/// Whether a directory describes the raw picture, as against a preview or a mask.
+fn is_raw(directory: &Directory) -> bool {
+    let photometric = directory.whole(tag::PHOTOMETRIC).unwrap_or(0) as u16;
+    directory.whole(tag::NEW_SUBFILE_TYPE).unwrap_or(0) == 0
+        && [tag::MOSAIC, tag::LINEAR_RAW, tag::GREY].contains(&photometric)
+}

@@ -1,0 +1,81 @@
+//! Why a photo cannot be read, denoised or saved.
+
+use std::{io, path::PathBuf};
+
+/// Why a photo cannot be read, denoised or saved.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RawError {
+    /// The system refused to read a file or folder.
+    #[error("cannot read it: {0}")]
+    Read(io::Error),
+    /// The system refused to write a result.
+    #[error("cannot write {}: {cause}", path.display())]
+    Write {
+        /// The result that was not made.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The file is in no raw format that is known.
+    #[error("it is not a camera raw file")]
+    NotRaw,
+    /// The file is cut short or contradicts itself.
+    #[error("the file is damaged: {cause}")]
+    Damaged {
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The file is sound, but of a kind that cannot be denoised.
+    #[error("not supported: {what}")]
+    Unsupported {
+        /// The sensor, compression or camera.
+        what: String,
+    },
+    /// The file passes a stated limit.
+    #[error("too large: {what}")]
+    TooLarge {
+        /// The size and its limit.
+        what: String,
+    },
+    /// A picture does not fit in memory.
+    #[error("out of memory: cannot allocate {} MB", bytes.div_ceil(1_000_000))]
+    OutOfMemory {
+        /// The size of the allocation that failed.
+        bytes: usize,
+    },
+    /// The model has no network for this kind of photo.
+    #[error("{sensor} files need a {needs} network and the model has none: pass one with --model")]
+    NoNetwork {
+        /// The photo's sensor.
+        sensor: super::Sensor,
+        /// The kind of network that it takes.
+        needs: &'static str,
+    },
+    /// A setting does not suit this photo or batch.
+    #[error("{cause}")]
+    Setting {
+        /// Which setting, and why.
+        cause: String,
+    },
+    /// The network could not be run.
+    #[error(transparent)]
+    Denoise(#[from] crate::Error),
+    /// The batch was asked to stop.
+    #[error("interrupted")]
+    Interrupted,
+}
+
+pub(super) type Result<T, E = RawError> = std::result::Result<T, E>;
+
+pub(super) fn damaged(cause: impl Into<String>) -> RawError {
+    RawError::Damaged { cause: cause.into() }
+}
+
+pub(super) fn unsupported(what: impl Into<String>) -> RawError {
+    RawError::Unsupported { what: what.into() }
+}
+
+pub(super) fn setting(cause: impl Into<String>) -> RawError {
+    RawError::Setting { cause: cause.into() }
+}

@@ -1,0 +1,187 @@
+//! Keeps clipped highlights clipped. An editor makes them white only if they are; left a little under, they turn magenta.
+
+use rayon::prelude::*;
+
+use super::{
+    Photo,
+    dng::Levels,
+    raster::{Count, Raster, Shape, with_samples},
+    sensor::Filter,
+};
+use crate::Region;
+
+/// A sensor may clip anywhere above this share of its stated range.
+const LOWEST_CLIP: f32 = 0.85;
+
+/// The top of the range is counted in bins of this width, which is less than any sensor's shot noise there.
+const BIN: f32 = 1.0 / 1024.0;
+const BINS: usize = ((1.0 - LOWEST_CLIP) / BIN) as usize + 1;
+
+/// The bins that a clipping level may spread over, and the fewest sites that show one.
+const PLATEAU_BINS: usize = 3;
+const PLATEAU_SITES: usize = 32;
+
+/// The level at which a photo clips, and where.
+pub(super) struct Clipping {
+    /// The least count that is clipped, by slot of [`Levels`].
+    limits: [f32; 4],
+    /// Whether each row may have such a count.
+    rows: Vec<bool>,
+}
+
+impl Clipping {
+    /// Also lowers counts above white to white: the networks have never seen any.
+    pub fn find(raster: &mut Raster, filter: &Filter, levels: &Levels) -> Self {
+        let shape = raster.shape;
+        with_samples!(&mut raster.samples, samples => {
+            let (peaks, histogram) = survey(samples, shape, filter, levels);
+            let hidden = plateau(&histogram, shape.len(), || is_noisy(samples, shape, filter));
+            let limits = std::array::from_fn(|slot| levels.count(slot, hidden.unwrap_or(1.0 - BIN)));
+            Self { limits, rows: peaks.into_iter().map(|peak| peak >= lowest(limits)).collect() }
+        })
+    }
+}
+
+fn lowest(values: [f32; 4]) -> f32 {
+    values.into_iter().fold(f32::MAX, f32::min)
+}
+
+/// By bin and colour.
+type Histogram = [[usize; 3]; BINS];
+
+/// The highest count of each row, and a histogram of the top of the range.
+fn survey<T: Count>(samples: &mut [T], shape: Shape, filter: &Filter, levels: &Levels) -> (Vec<f32>, Histogram) {
+    /// Rows are searched in runs of this length, so that only bright runs are looked at sample by sample.
+    const RUN: usize = 96;
+    let floor = lowest(std::array::from_fn(|slot| levels.count(slot, LOWEST_CLIP)));
+    let mut peaks = vec![f32::MIN; shape.height];
+    let rows = samples.par_chunks_mut(shape.row_len()).zip(&mut peaks).enumerate().with_min_len(32);
+    let count_row = |mut histogram: Box<Histogram>, (y, (row, peak)): (usize, (&mut [T], &mut f32))| {
+        // Slots and colours both repeat every six samples.
+        let sites: [_; 6] = std::array::from_fn(|at| {
+            let slot = Levels::slot(shape.channels, y, at);
+            let (from, to) = (levels.count(slot, LOWEST_CLIP), levels.white[slot]);
+            let colour = if shape.channels == 3 { slot } else { filter.colour(at, y) };
+            (from, (1.0 - LOWEST_CLIP) / BIN / (to - from), T::nearest(to), colour)
+        });
+        for run in row.chunks_mut(RUN) {
+            let top = run.iter().fold(run[0], |top, &count| if count > top { count } else { top }).into();
+            *peak = peak.max(top);
+            if top < floor {
+                continue;
+            }
+            for (count, &(from, scale, white, colour)) in run.iter_mut().zip(sites.iter().cycle()) {
+                *count = if *count > white { white } else { *count };
+                let bin = ((*count).into() - from) * scale;
+                histogram[(bin as usize).min(BINS - 1)][colour] += usize::from(bin >= 0.0);
+            }
+        }
+        histogram
+    };
+    let empty = || Box::new([[0; 3]; BINS]);
+    let histogram = rows.fold(empty, count_row).reduce(empty, |mut sum, part| {
+        sum.as_flattened_mut().iter_mut().zip(part.as_flattened()).for_each(|(sum, part)| *sum += part);
+        sum
+    });
+    (peaks, *histogram)
+}
+
+/// The share of the range at which sites pile up with next to none above, if that is under the stated white.
+fn plateau(histogram: &Histogram, sites: usize, is_noisy: impl Fn() -> bool) -> Option<f32> {
+    let total = |bins: &[[usize; 3]]| bins.as_flattened().iter().sum::<usize>();
+    let fullest = (0..BINS).max_by_key(|&bin| total(&histogram[bin..=bin]))?;
+    let (from, to) = (fullest.checked_sub(PLATEAU_BINS / 2)?, (fullest + PLATEAU_BINS / 2 + 1).min(BINS));
+    let piled = total(&histogram[from..to]);
+    let below = total(&histogram[from.saturating_sub(PLATEAU_BINS)..from]);
+    let stands_out = piled >= PLATEAU_SITES && piled > 4 * below && piled > 50 * total(&histogram[to..]);
+    // A drawn picture's brightest patch piles up as well, but it has no noise and seldom one level in every colour.
+    let in_every_colour = (0..3).all(|colour| histogram[from..to].iter().any(|bin| bin[colour] > 0));
+    (stands_out && piled < sites && (in_every_colour || is_noisy())).then_some(LOWEST_CLIP + from as f32 * BIN)
+}
+
+/// Whether a fair part of the sites differ from both neighbours of their colour in the same direction.
+fn is_noisy<T: Count>(samples: &[T], shape: Shape, filter: &Filter) -> bool {
+    let step = filter.period() * shape.channels;
+    let probes = samples.windows(2 * step + 1).step_by((samples.len() / 4096) | 1);
+    let stands_out = |run: &&[T]| (run[step].into() - run[0].into()) * (run[step].into() - run[2 * step].into()) > 0.0;
+    probes.clone().filter(stands_out).count() * 20 > probes.count()
+}
+
+/// Sets to white what was clipped in the photo. `out` covers `region`, with `channels` samples a pixel.
+pub(super) fn restore(photo: &Photo, region: Region, out: &mut [u16], channels: usize) {
+    let (shape, clipping) = (photo.raster.shape, &photo.clipping);
+    let near = |y: usize| y.saturating_sub(1)..(y + 2).min(shape.height);
+    let is_near = |y: usize| clipping.rows[near(y)].contains(&true);
+    let row_len = region.width * channels;
+    out.par_chunks_mut(row_len * 64).enumerate().for_each(|(band, rows)| {
+        // The blown sites of three rows, each in the place of its number modulo 3.
+        let mut blown: [(Option<usize>, Vec<u16>); 3] = Default::default();
+        for (y, row) in (region.y + band * 64..).zip(rows.chunks_mut(row_len)).filter(|(y, _)| is_near(*y)) {
+            for y in near(y) {
+                if blown[y % 3].0.replace(y) != Some(y) {
+                    with_samples!(&photo.raster.samples, samples => find_blown(photo, samples, y, &mut blown[y % 3].1));
+                }
+            }
+            if photo.filter.is_mosaic() {
+                let rows = near(y).map(|y| (y, &blown[y % 3].1[..]));
+                restore_mosaic_row(&photo.filter, &rows.collect::<Vec<_>>(), y, region.x, row);
+            } else {
+                let marks = &blown[y % 3].1[region.x * channels..];
+                row.iter_mut().zip(marks).filter(|(_, mark)| **mark != 0).for_each(|(sample, _)| *sample = u16::MAX);
+            }
+        }
+    });
+}
+
+/// One in the four bits that count the sites of a colour.
+fn mark(colour: usize) -> u16 {
+    1 << (4 * colour)
+}
+
+/// Marks the samples of a row that are clipped along with two of their four neighbours: one alone is noise.
+fn find_blown<T: Count>(photo: &Photo, samples: &[T], y: usize, marks: &mut Vec<u16>) {
+    let (shape, period) = (photo.raster.shape, photo.filter.period());
+    let (row_len, step) = (shape.row_len(), period * shape.channels);
+    marks.clear();
+    marks.resize(row_len, 0);
+    if !photo.clipping.rows[y] {
+        return;
+    }
+    // Past an edge, the site itself stands in for its neighbour.
+    let row = |other: usize| &samples[if other < shape.height { other } else { y } * row_len..][..row_len];
+    let (above, here, below) = (row(y.wrapping_sub(period)), row(y), row(y + period));
+    let sites: [_; 6] = std::array::from_fn(|at| {
+        (photo.clipping.limits[Levels::slot(shape.channels, y, at)], mark(photo.filter.colour(at, y)))
+    });
+    for (at, (&count, &(limit, mark))) in here.iter().zip(sites.iter().cycle()).enumerate() {
+        if count.into() >= limit {
+            let beside = |other: usize| *here.get(other).unwrap_or(&count);
+            let neighbours = [above[at], below[at], beside(at.wrapping_sub(step)), beside(at + step)];
+            let clipped = neighbours.into_iter().filter(|&count| count.into() >= limit).count();
+            marks[at] = if clipped >= 2 { mark } else { 0 };
+        }
+    }
+}
+
+/// A colour is clipped at a pixel if its sites within one pixel all are, or half of them along with the pixel's own.
+fn restore_mosaic_row(filter: &Filter, rows: &[(usize, &[u16])], y: usize, left: usize, out: &mut [u16]) {
+    let own = rows[usize::from(y > 0)].1;
+    let sites: [u16; 6] = std::array::from_fn(|x| rows.iter().map(|&(y, _)| mark(filter.colour(x, y))).sum());
+    let mut columns = vec![0; own.len() + 2];
+    for (_, marks) in rows {
+        columns[1..].iter_mut().zip(*marks).for_each(|(sum, mark)| *sum += mark);
+    }
+    for ((x, pixel), near) in (left..).zip(out.as_chunks_mut::<3>().0).zip(columns[left..].windows(3)) {
+        let blown: u16 = near.iter().sum();
+        if blown == 0 {
+            continue;
+        }
+        let all: u16 = (x.saturating_sub(1)..(x + 2).min(own.len())).map(|x| sites[x % 6]).sum();
+        for (colour, sample) in pixel.iter_mut().enumerate() {
+            let (blown, all) = (blown >> (4 * colour) & 15, all >> (4 * colour) & 15);
+            if blown > 0 && (blown == all || own[x] == mark(colour) || own[x] != 0 && 2 * blown >= all) {
+                *sample = u16::MAX;
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The makers' own formats, which rawler decodes. Each becomes a stored picture with the tags that a DNG would have.
+
+mod ciff;
+mod describe;
+mod screen;
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+pub use describe::known_matrices;
+use rawler::{RawImageData, RawlerError, decoders::RawDecodeParams, rawsource::RawSource};
+
+use super::{
+    error::{RawError, Result, damaged, unsupported},
+    memory,
+    raster::{Raster, Samples, Shape},
+    source::Source,
+    tags::Tags,
+};
+
+/// The largest file in a maker's format, which is read whole. A 400 MP composite takes 1.6 GB.
+const MAX_FILE_BYTES: u64 = 4_000_000_000;
+
+/// Checks what can be checked cheaply, and gives the tags that are plain to read.
+pub fn inspect(source: &Source) -> Result<Tags> {
+    if source.len() > MAX_FILE_BYTES {
+        let what = format!("{} bytes; the limit for formats other than DNG is 4 GB", source.len());
+        return Err(RawError::TooLarge { what });
+    }
+    if ciff::is_ciff(source) { ciff::tags(source) } else { screen::tags(source) }
+}
+
+/// The stored picture, and `tags` with what rawler knows added.
+pub fn decode(source: &Source, mut tags: Tags) -> Result<(Raster, Tags)> {
+    let file = RawSource::new_from_shared_vec(Arc::new(source.read(0, source.len())?));
+    let params = RawDecodeParams::default();
+    let decoder = contained(|| rawler::get_decoder(&file).map_err(translate))?;
+    let image = contained(|| decoder.raw_image(&file, &params, false).map_err(translate))?;
+    let shape = Shape { width: image.width, height: image.height, channels: image.cpp };
+    memory::check_size(shape.width, shape.height)?;
+    describe::image(&image, &mut tags)?;
+    // A picture is worth having without these, and rawler has neither for some formats.
+    if let Ok(metadata) = contained(|| decoder.raw_metadata(&file, &params).map_err(translate)) {
+        contained(|| describe::metadata(&metadata, &mut tags)).unwrap_or_else(|error| log::warn!("no EXIF: {error}"));
+    }
+    if let Ok(Some(xmp)) = contained(|| decoder.xpacket(&file, &params).map_err(translate)) {
+        describe::xmp(xmp, &mut tags);
+    }
+    describe::names(&image, &mut tags);
+    let samples = match image.data {
+        RawImageData::Integer(counts) if counts.len() == shape.len() => Samples::Whole(counts),
+        RawImageData::Float(values) if values.len() == shape.len() => Samples::Float(values),
+        _ => return Err(damaged("its picture does not have the size that it states")),
+    };
+    Ok((Raster { shape, samples }, tags))
+}
+
+/// Runs a part of rawler, which panics on many kinds of damage.
+pub fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let said = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(damaged(format!("its decoder gave up ({})", said.unwrap_or("no reason given"))))
+    })
+}
+
+fn translate(error: RawlerError) -> RawError {
+    match error {
+        RawlerError::Unsupported { make, model, .. } if make.is_empty() && model.is_empty() => RawError::NotRaw,
+        RawlerError::Unsupported { what, make, model, .. } => {
+            unsupported(format!("this file of the camera {:?} ({})", format!("{make} {model}"), what.escape_debug()))
+        }
+        RawlerError::DecoderFailed(cause) => damaged(cause.lines().next().unwrap_or_default()),
+    }
+}

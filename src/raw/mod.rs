@@ -1,0 +1,43 @@
+//! Camera files in, DNG and pictures out. This is the feature `raw`, which brings rawler (LGPL-2.1).
+//!
+//! ```no_run
+//! use rawburn::raw::{Format, Photo, Settings};
+//! use rawburn::{Auto, Denoiser, Net};
+//!
+//! let denoiser = Denoiser::<Auto>::new(&Net::shipped())?;
+//! let photo = Photo::open("IMG_0001.CR3")?;
+//! photo.denoise(&denoiser, &Settings::new())?.save("IMG_0001-denoised.dng", Format::Dng)?;
+//! # Ok::<(), rawburn::raw::RawError>(())
+//! ```
+//!
+//! [`Batch`] does the same for folders, with decoding, the network and encoding overlapped.
+
+mod batch;
+mod colour;
+mod demo;
+mod demosaic;
+mod denoise;
+mod denoised;
+mod dng;
+mod error;
+mod highlights;
+mod ljpeg;
+mod maker;
+mod memory;
+mod output;
+mod photo;
+mod raster;
+mod sensor;
+mod source;
+mod tags;
+mod tiff;
+
+pub use batch::{Batch, Event, Outcome, Report, Stages, Summary, Written};
+pub use demo::{Demo, demo};
+pub use denoise::Settings;
+pub use denoised::Denoised;
+pub use error::RawError;
+pub use memory::{MAX_PIXELS, MAX_SIDE};
+pub use output::Format;
+pub use photo::Photo;
+pub use sensor::Sensor;

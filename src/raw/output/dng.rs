@@ -1,0 +1,121 @@
+//! Writes a DNG: a thumbnail in the first directory, and under it the raw picture and a JPEG preview.
+
+use std::io::{self, Seek, Write};
+
+use super::{develop::View, viewing};
+use crate::{
+    Region,
+    raw::{
+        Denoised,
+        ljpeg::Encoder,
+        raster::Shape,
+        sensor::describe_mosaic,
+        tiff::{Directory, Value, Writer, kind, tag},
+    },
+};
+
+/// The side of a tile, whose differences then fit a core's second-level cache.
+const TILE: usize = 256;
+
+const THUMBNAIL_SIDE: usize = 256;
+const PREVIEW_SIDE: usize = 1024;
+const PREVIEW_QUALITY: u8 = 85;
+
+/// The oldest version that has opcodes and floats, and so every tag that is written here by name.
+const VERSION: [u8; 4] = [1, 4, 0, 0];
+
+pub fn write<W: Write + Seek + Send>(picture: &Denoised, mosaic: bool, sink: W) -> io::Result<()> {
+    let mut writer = Writer::new(sink)?;
+    let view = View::as_stored(picture);
+    let preview = || {
+        let (bytes, width, height) = view.reduced(PREVIEW_SIDE)?;
+        io::Result::Ok((viewing::plain_jpeg(&bytes, width, height, PREVIEW_QUALITY)?, width, height))
+    };
+    let (raw, preview) = rayon::join(|| write_raw(picture, mosaic, &mut writer), preview);
+    let (raw, (jpeg, width, height)) = (raw?, preview?);
+
+    let mut preview = write_preview(&mut writer, &jpeg, width, height, tag::JPEG)?;
+    preview.set(tag::YCBCR_COEFFICIENTS, Value::fractions(kind::RATIONAL, [0.299, 0.587, 0.114]));
+    preview.set(tag::YCBCR_SUBSAMPLING, Value::shorts([1, 1]));
+    preview.set_short(tag::YCBCR_POSITIONING, 1);
+    let range = [0.0, 255.0, 128.0, 255.0, 128.0, 255.0];
+    preview.set(tag::REFERENCE_BLACK_WHITE, Value::fractions(kind::RATIONAL, range));
+    let below = [writer.directory(&raw)?, writer.directory(&preview)?];
+
+    let (bytes, width, height) = view.reduced(THUMBNAIL_SIDE)?;
+    let mut root = write_preview(&mut writer, &bytes, width, height, tag::UNCOMPRESSED)?;
+    root.set(tag::SUB_IFDS, Value::longs(below));
+    let tags = &picture.tags;
+    let stated = tags.root.array::<4>(tag::DNG_VERSION).map_or(VERSION, |version| version.map(|part| part as u8));
+    // A reader passes over what is newer than it, save opcodes, which came with 1.3.
+    let has_opcodes = tags.raw.has(tag::OPCODES_2) || tags.raw.has(tag::OPCODES_3);
+    root.set(tag::DNG_VERSION, Value::bytes(stated.clamp(VERSION, [1, 7, 1, 0])));
+    root.set(tag::DNG_BACKWARD_VERSION, Value::bytes([1, if has_opcodes { 3 } else { 1 }, 0, 0]));
+    if !tags.root.has(tag::UNIQUE_MODEL) {
+        root.set(tag::UNIQUE_MODEL, tags.root.get(tag::MODEL).cloned().unwrap_or(Value::text("Unknown camera")));
+    }
+    if !tags.root.whole(tag::ORIENTATION).is_some_and(|code| (1..=8).contains(&code)) {
+        root.set_short(tag::ORIENTATION, 1);
+    }
+    tags.finish(writer, root).map(drop)
+}
+
+fn write_preview<W: Write + Seek>(
+    writer: &mut Writer<W>,
+    bytes: &[u8],
+    width: usize,
+    height: usize,
+    compression: u16,
+) -> io::Result<Directory> {
+    const SRGB: usize = 2;
+    let photometric = if compression == tag::JPEG { tag::YCBCR } else { tag::RGB };
+    let mut image = Directory::image(Shape { width, height, channels: 3 }, 8, photometric, compression);
+    image.set_long(tag::NEW_SUBFILE_TYPE, 1);
+    image.set_long(tag::PREVIEW_COLOUR_SPACE, SRGB);
+    image.set_strips(height, &[(writer.data(bytes)?, bytes.len())]);
+    Ok(image)
+}
+
+fn write_raw<W: Write + Seek + Send>(
+    picture: &Denoised,
+    mosaic: bool,
+    writer: &mut Writer<W>,
+) -> io::Result<Directory> {
+    let shape = Shape { channels: if mosaic { 1 } else { picture.channels() }, ..picture.shape };
+    // LibRaw misreads a picture of one tile that is wider than it, so there are always two.
+    let (width, height) =
+        (shape.width.div_ceil(2).next_multiple_of(16).min(TILE), shape.height.next_multiple_of(16).min(TILE));
+    let across = shape.width.div_ceil(width);
+    let encode = |index: usize, (encoder, sites): &mut (Encoder, Vec<u16>), out: &mut Vec<u8>| {
+        let (x, y) = (index % across * width, index / across * height);
+        let tile = Region { x, y, width: width.min(shape.width - x), height: height.min(shape.height - y) };
+        let rows = (0..tile.height).map(|row| &picture.samples[picture.shape.span(tile, row)]);
+        if !mosaic {
+            return encoder.encode(rows, width, height, shape.channels, out);
+        }
+        sites.clear();
+        for (y, row) in (y..).zip(rows) {
+            let colours: [usize; 6] = std::array::from_fn(|column| picture.filter.colour(x + column, y));
+            sites.extend(
+                row.as_chunks::<3>().0.iter().zip(colours.iter().cycle()).map(|(pixel, &colour)| pixel[colour]),
+            );
+        }
+        // As two components, each site is predicted from one of its own colour.
+        encoder.encode(sites.chunks(tile.width), width / 2, height, 2, out);
+    };
+    let tiles = writer.blocks(across * shape.height.div_ceil(height), encode)?;
+
+    let mut raw = Directory::image(shape, 16, tag::LINEAR_RAW, tag::JPEG);
+    raw.values.extend(picture.tags.raw.values.clone());
+    if mosaic {
+        describe_mosaic(&mut raw, picture.filter.period(), picture.filter.pattern());
+    }
+    raw.set_long(tag::TILE_WIDTH, width);
+    raw.set_long(tag::TILE_HEIGHT, height);
+    raw.set(tag::TILE_OFFSETS, Value::longs(tiles.iter().map(|tile| tile.0)));
+    raw.set(tag::TILE_BYTES, Value::longs(tiles.iter().map(|tile| tile.1)));
+    raw.set(tag::BLACK_SIZE, Value::shorts([1, 1]));
+    raw.set(tag::BLACK, Value::shorts(vec![picture.black(); shape.channels]));
+    raw.set(tag::WHITE, Value::shorts(vec![u16::MAX; shape.channels]));
+    Ok(raw)
+}

@@ -1,0 +1,70 @@
+//! TIFF and OpenEXR, for further editing. Both are rendered as they are written, with no second picture in memory.
+
+use std::io::{self, Seek, Write};
+
+use exr::{meta::attribute::Chromaticities, prelude::*};
+
+use super::{
+    develop::{View, to_16_bits},
+    viewing::srgb_profile,
+};
+use crate::raw::{
+    raster::Shape,
+    tiff::{Directory, Value, Writer, tag},
+};
+
+const STRIP_ROWS: usize = 16;
+
+pub fn tiff<W: Write + Seek + Send>(view: &View, sink: W) -> io::Result<()> {
+    let mut writer = Writer::new(sink)?;
+    let strips = writer.blocks(view.height.div_ceil(STRIP_ROWS), |strip, differences: &mut Vec<u8>, out| {
+        differences.clear();
+        for y in (strip * STRIP_ROWS..view.height).take(STRIP_ROWS) {
+            let mut left = [0_u16; 3];
+            for x in 0..view.width {
+                for (sample, left) in view.pixel(x, y).map(to_16_bits).into_iter().zip(&mut left) {
+                    differences.extend(sample.wrapping_sub(std::mem::replace(left, sample)).to_le_bytes());
+                }
+            }
+        }
+        out.clear();
+        let mut deflater = flate2::write::ZlibEncoder::new(out, flate2::Compression::fast());
+        deflater.write_all(differences).and_then(|()| deflater.try_finish()).expect("a Vec takes any bytes");
+    })?;
+    let shape = Shape { width: view.width, height: view.height, channels: 3 };
+    let mut image = Directory::image(shape, 16, tag::RGB, tag::DEFLATE);
+    image.set_strips(STRIP_ROWS, &strips);
+    image.set_short(tag::PREDICTOR, 2);
+    image.set(tag::ICC_PROFILE, Value::undefined(srgb_profile()?));
+    let mut tags = view.tags();
+    tags.exif.remove(&[tag::PIXEL_WIDTH, tag::PIXEL_HEIGHT]);
+    tags.finish(writer, image).map(drop)
+}
+
+pub fn exr<W: Write + Seek>(view: &View, sink: W) -> io::Result<()> {
+    let tags = view.tags();
+    let text = |directory: &Directory, tag| Text::new_or_none(directory.text(tag).filter(|text| !text.is_empty())?);
+    let number = |tag| tags.exif.array(tag).map(|[value]| value as f32);
+    let mut attributes = LayerAttributes {
+        owner: text(&tags.root, tag::COPYRIGHT).or(text(&tags.root, tag::ARTIST)),
+        comments: text(&tags.root, tag::DESCRIPTION),
+        capture_date: text(&tags.exif, tag::DATE_TIME_ORIGINAL),
+        software_name: text(&tags.root, tag::SOFTWARE),
+        exposure: number(tag::EXPOSURE_TIME),
+        aperture: number(tag::F_NUMBER),
+        iso_speed: number(tag::ISO),
+        ..LayerAttributes::default()
+    };
+    for (name, tag) in [("cameraMake", tag::MAKE), ("cameraModel", tag::MODEL)] {
+        attributes.other.extend(text(&tags.root, tag).map(|text| (name.into(), AttributeValue::Text(text))));
+    }
+    let channels = SpecificChannels::rgb(|Vec2(x, y)| <(f32, f32, f32)>::from(view.pixel(x, y)));
+    let layer = Layer::new((view.width, view.height), attributes, Encoding::SMALL_LOSSLESS, channels);
+    let mut image = Image::from_layer(layer);
+    let (red, green, blue, white) = (Vec2(0.64, 0.33), Vec2(0.3, 0.6), Vec2(0.15, 0.06), Vec2(0.3127, 0.329));
+    image.attributes.chromaticities = Some(Chromaticities { red, green, blue, white });
+    image.write().to_buffered(sink).map_err(|error| match error {
+        Error::Io(error) => error,
+        other => io::Error::other(other),
+    })
+}

@@ -1,0 +1,56 @@
+//! Writes results.
+
+mod atomic;
+mod develop;
+mod dng;
+mod editing;
+mod format;
+mod viewing;
+
+use std::path::Path;
+
+pub use atomic::{Existing, sweep};
+pub use develop::View;
+pub use format::Format;
+
+use super::{
+    Denoised, Photo, Sensor,
+    error::{Result, setting},
+};
+use crate::Region;
+
+/// The side of the part of a whole photo that a comparison shows. Two of them fill a large screen.
+const COMPARED_SIDE: usize = 1200;
+
+pub fn save(picture: &Denoised, path: &Path, format: Format, existing: Existing) -> Result<()> {
+    if format == Format::CfaDng && picture.filter.sensor == Sensor::Linear {
+        return Err(setting("this photo has no mosaic, so it cannot be written as cfa-dng; use dng"));
+    }
+    let view = || View::new(picture, picture.shown);
+    atomic::write(path, existing, |file| match format {
+        Format::Dng => dng::write(picture, false, file),
+        Format::CfaDng => dng::write(picture, picture.filter.is_mosaic(), file),
+        Format::Tiff => editing::tiff(&view(), file),
+        Format::Exr => editing::exr(&view(), file),
+        Format::Jpeg => viewing::jpeg(&view(), file),
+        Format::Png => viewing::png(&[view()], file),
+    })
+}
+
+pub fn save_comparison(picture: &Denoised, photo: &Photo, path: &Path, existing: Existing) -> Result<()> {
+    if !photo.raster.shape.holds(picture.region) {
+        return Err(setting("the picture was not made from this photo"));
+    }
+    let mut part = picture.shown;
+    if picture.region == photo.raster.shape.whole() {
+        let (width, height) = (part.width.min(COMPARED_SIDE), part.height.min(COMPARED_SIDE));
+        part = Region { x: part.x + (part.width - width) / 2, y: part.y + (part.height - height) / 2, width, height };
+    }
+    let before = photo.plain(Region { x: picture.region.x + part.x, y: picture.region.y + part.y, ..part })?;
+    let views = [View::new(&before, before.shape.whole()), View::new(picture, part)];
+    atomic::write(path, existing, |file| viewing::png(&views, file))
+}
+
+pub fn save_bytes(bytes: &[u8], path: &Path) -> Result<()> {
+    atomic::write(path, Existing::Replace, |file| std::io::Write::write_all(file, bytes))
+}

@@ -1,0 +1,136 @@
+//! [`Photo`]: a camera file, decoded and made linear.
+
+use std::{fmt, path::Path};
+
+use super::{
+    Sensor, colour,
+    dng::{self, Levels},
+    error::Result,
+    highlights::Clipping,
+    maker,
+    raster::{Raster, Samples},
+    sensor::Filter,
+    source::Source,
+    tags::Tags,
+    tiff::tag,
+};
+
+/// The visible area of a raw photo, as its sensor recorded it, with its metadata.
+pub struct Photo {
+    pub(super) raster: Raster,
+    pub(super) filter: Filter,
+    pub(super) levels: Levels,
+    pub(super) clipping: Clipping,
+    pub(super) tags: Tags,
+}
+
+impl Photo {
+    /// Reads a DNG, or any maker's format that rawler knows. The format is told from the content, never the name.
+    ///
+    /// Damage to a DNG always gives an error. rawler's decoders are less careful: their panics are caught, but a
+    /// crafted maker's note can exhaust memory. [`Batch::isolate`](super::Batch::isolate) contains that too.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Pending::new(Source::open(path.as_ref())?)?.decode(Vec::new())
+    }
+
+    /// As [`open`](Self::open), for a file in memory.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Pending::new(Source::Memory(bytes))?.decode(Vec::new())
+    }
+
+    /// From a stored picture and the DNG tags that explain it.
+    pub(super) fn new(mut raster: Raster, mut tags: Tags) -> Result<Self> {
+        let filter = Filter::read(&tags.raw, raster.shape.channels)?;
+        let levels = dng::linearise(&mut raster, &mut tags.raw, &filter)?;
+        let clipping = Clipping::find(&mut raster, &filter, &levels);
+        tags.forget_storage();
+        if filter.sensor != Sensor::Monochrome {
+            colour::complete(&mut tags.root, maker::known_matrices);
+        }
+        let mut photo = Self { raster, filter, levels, clipping, tags };
+        if photo.default_crop().is_none() {
+            photo.tags.raw.remove(&[tag::DEFAULT_CROP_ORIGIN, tag::DEFAULT_CROP_SIZE]);
+        }
+        Ok(photo)
+    }
+
+    /// The width in pixels, before any rotation.
+    pub fn width(&self) -> usize {
+        self.raster.shape.width
+    }
+
+    /// The height in pixels, before any rotation.
+    pub fn height(&self) -> usize {
+        self.raster.shape.height
+    }
+
+    /// How it samples colour, which decides the kind of network that it needs.
+    pub fn sensor(&self) -> Sensor {
+        self.filter.sensor
+    }
+
+    /// The part that the camera means to be shown, if it names one that exists.
+    pub(super) fn default_crop(&self) -> Option<crate::Region> {
+        let whole = |pair: [f64; 2]| pair.map(|value| value as usize);
+        let [x, y] = self.tags.raw.array(tag::DEFAULT_CROP_ORIGIN).map_or([0; 2], whole);
+        let [width, height] = whole(self.tags.raw.array(tag::DEFAULT_CROP_SIZE)?);
+        Some(crate::Region { x, y, width, height })
+            .filter(|&crop| width.min(height) > 0 && self.raster.shape.holds(crop))
+    }
+
+    /// Gives back its memory, for the next photo.
+    pub(super) fn into_spare(self) -> Vec<u16> {
+        match self.raster.samples {
+            Samples::Whole(counts) => counts,
+            Samples::Float(_) => Vec::new(),
+        }
+    }
+}
+
+impl fmt::Debug for Photo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Photo({}x{}, {:?})", self.width(), self.height(), self.sensor())
+    }
+}
+
+/// A file whose header has been checked, before any picture-sized allocation.
+pub(super) enum Pending<'a> {
+    Dng(Source<'a>, dng::Header),
+    Maker(Source<'a>, Tags),
+}
+
+impl<'a> Pending<'a> {
+    pub fn new(source: Source<'a>) -> Result<Self> {
+        if let Some(header) = dng::Header::read(&source)? {
+            return Ok(Self::Dng(source, header));
+        }
+        maker::inspect(&source).map(|tags| Self::Maker(source, tags))
+    }
+
+    /// About how many pixels it has. The makers' formats take near a byte for each.
+    pub fn likely_pixels(&self) -> usize {
+        match self {
+            Self::Dng(_, header) => header.pixels(),
+            Self::Maker(source, _) => source.len() as usize,
+        }
+    }
+
+    /// Its sensor, where the header tells.
+    pub fn sensor(&self) -> Result<Option<Sensor>> {
+        let Self::Dng(_, header) = self else { return Ok(None) };
+        Ok(Some(Filter::read(&header.tags.raw, header.tags.raw.whole(tag::SAMPLES).unwrap_or(1))?.sensor))
+    }
+
+    /// `spare` is memory to reuse.
+    pub fn decode(self, spare: Vec<u16>) -> Result<Photo> {
+        self.sensor()?;
+        let (raster, tags) = match self {
+            Self::Dng(source, header) => (header.decode(&source, spare)?, header.tags),
+            Self::Maker(source, tags) => {
+                drop(spare);
+                maker::decode(&source, tags)?
+            }
+        };
+        Photo::new(raster, tags)
+    }
+}

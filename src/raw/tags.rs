@@ -1,0 +1,171 @@
+//! What a photo says about itself, held as the directories of a DNG, and which of it still holds for a result.
+
+use std::io::{self, Cursor, Seek, Write};
+
+use super::{
+    error::{Result, damaged},
+    source::Source,
+    tiff::{Directory, Order, Reader, Value, Writer, kind, tag},
+};
+
+/// What every result gives as its `Software`, before the version.
+pub(super) const SOFTWARE: &str = "rawburn ";
+
+/// The tags of the first directory that describe the photograph and hold in any format.
+pub(super) const DESCRIPTIVE: [u16; 14] = [
+    tag::DESCRIPTION,
+    tag::MAKE,
+    tag::MODEL,
+    tag::ORIENTATION,
+    tag::X_RESOLUTION,
+    tag::Y_RESOLUTION,
+    tag::RESOLUTION_UNIT,
+    tag::DATE_TIME,
+    tag::ARTIST,
+    tag::XMP,
+    tag::RATING,
+    tag::RATING_PERCENT,
+    tag::COPYRIGHT,
+    tag::IPTC,
+];
+
+/// Whether a tag says how the source's samples were stored, or where, or what they summed to.
+fn is_about_storage(tag: u16) -> bool {
+    matches!(
+        tag,
+        // Sizes, strips, tiles, sample formats, sub-directories, JPEG streams and YCbCr.
+        254..=266 | 273 | 277..=281 | 284 | 288 | 289 | 317 | 320 | 322..=325 | 330 | 338..=341 | 347 | 512..=532
+        // The mosaic, and pointers to other directories.
+        | tag::CFA_SIZE | tag::CFA_PATTERN | tag::CFA_PLANE_COLOURS | tag::CFA_LAYOUT | tag::EXIF | tag::GPS
+        | tag::INTEROPERABILITY
+        // Levels, the visible area and its masked margins.
+        | tag::LINEARIZATION..=tag::WHITE | tag::ACTIVE_AREA | 50830
+        // The green split, the raw data's identity and digests, and extra profiles, which lie at offsets.
+        | 50733 | 50781 | 50972 | 50973 | 51111 | 50933
+        // The preview, interleaving, the noise profile and the settings of JPEG XL.
+        | 50966..=50971 | 50974 | tag::ROW_INTERLEAVE | tag::COLUMN_INTERLEAVE | 51041 | 52553..=52555
+        // Content credentials, which are bound to the source's bytes.
+        | 52545
+    )
+}
+
+/// Whether a tag belongs with the raw picture, and not in the first directory.
+fn is_about_raw(tag: u16) -> bool {
+    // Crop and scale; chroma blur and anti-aliasing; best quality scale.
+    matches!(tag, tag::DEFAULT_SCALE..=tag::DEFAULT_CROP_SIZE | 50737 | 50738 | 50780 | tag::NOISE_REDUCTION_APPLIED)
+        || BY_PLACE.contains(&tag)
+        || tag::SONY_LENS.contains(&tag)
+}
+
+/// The tags whose coordinates span the whole picture, apart from Sony's.
+const BY_PLACE: [u16; 4] = [tag::OPCODES_2, tag::OPCODES_3, tag::DEFAULT_USER_CROP, tag::GAIN_TABLE_MAP];
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Tags {
+    pub root: Directory,
+    pub raw: Directory,
+    pub exif: Directory,
+    pub gps: Directory,
+}
+
+impl Tags {
+    /// Reads the EXIF and GPS directories that `root` points to.
+    pub fn read_exif(&mut self, reader: &mut Reader) -> Result<()> {
+        if let Some(exif) = reader.child(&self.root, tag::EXIF)? {
+            self.exif = exif.directory;
+            self.stow_maker_note(reader.order, exif.note_offset);
+        }
+        self.gps = reader.child(&self.root, tag::GPS)?.map(|gps| gps.directory).unwrap_or_default();
+        Ok(())
+    }
+
+    /// A maker's note holds offsets into its first file. Adobe's wrapping records them, so that readers still can.
+    fn stow_maker_note(&mut self, order: Order, offset: u32) {
+        if self.root.whole(tag::MAKER_NOTE_SAFETY) == Some(1) {
+            return;
+        }
+        if let Some(note) = self.exif.values.remove(&tag::MAKER_NOTE) {
+            let (len, order) = (note.bytes.len() as u32 + 6, if order == Order::Big { b"MM" } else { b"II" });
+            let parts = [&b"Adobe\0MakN"[..], &len.to_be_bytes(), order, &offset.to_be_bytes(), &note.bytes];
+            self.root.offer(tag::PRIVATE_DATA, Value::bytes(parts.concat()));
+        }
+    }
+
+    /// Drops what described the stored samples, and sorts the rest between `root` and `raw`.
+    pub fn forget_storage(&mut self) {
+        for directory in [&mut self.root, &mut self.raw, &mut self.exif] {
+            directory.values.retain(|&tag, value| !is_about_storage(tag) && value.kind != kind::IFD);
+        }
+        for (tag, value) in std::mem::take(&mut self.raw).values {
+            let home = if is_about_raw(tag) { &mut self.raw } else { &mut self.root };
+            home.offer(tag, value);
+        }
+        self.root.values.retain(|&tag, _| !is_about_raw(tag));
+    }
+
+    /// Drops what would be misplaced on a part of the picture.
+    pub fn forget_places(&mut self) {
+        self.raw
+            .remove(&[&BY_PLACE[..], &tag::SONY_LENS, &[tag::DEFAULT_CROP_ORIGIN, tag::DEFAULT_CROP_SIZE]].concat());
+        self.root.remove(&[tag::GAIN_TABLE_MAP_2]);
+    }
+
+    /// The tags for an upright sRGB picture of this size.
+    pub fn for_picture(&self, width: usize, height: usize) -> Self {
+        let mut tags = Self { root: self.root.only(&DESCRIPTIVE), raw: Directory::default(), ..self.clone() };
+        tags.root.values.extend(self.root.only(&[tag::SOFTWARE]).values);
+        tags.root.set_short(tag::ORIENTATION, 1);
+        if let Some(xmp) = tags.root.values.get_mut(&tag::XMP) {
+            set_upright(&mut xmp.bytes);
+        }
+        tags.exif.remove(&[tag::MAKER_NOTE, tag::EXIF_CFA_PATTERN]);
+        tags.exif.offer(tag::EXIF_VERSION, Value::undefined(*b"0232"));
+        tags.exif.set_short(tag::COLOUR_SPACE, 1);
+        tags.exif.set_long(tag::PIXEL_WIDTH, width);
+        tags.exif.set_long(tag::PIXEL_HEIGHT, height);
+        tags
+    }
+
+    /// Ends a file with the EXIF and GPS directories and the first directory, which also gets `image`'s tags.
+    pub fn finish<W: Write + Seek>(&self, mut writer: Writer<W>, image: Directory) -> io::Result<W> {
+        let mut root = self.root.clone();
+        root.values.extend(image.values);
+        for (tag, directory) in [(tag::EXIF, &self.exif), (tag::GPS, &self.gps)] {
+            if !directory.values.is_empty() {
+                root.set_long(tag, writer.directory(directory)?);
+            }
+        }
+        writer.finish(&root)
+    }
+
+    /// The tags as a TIFF file with no picture, which is how JPEG and PNG hold EXIF.
+    pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
+        let mut writer = Writer::new(Cursor::new(Vec::new()))?;
+        let mut links = Directory::default();
+        if !self.raw.values.is_empty() {
+            links.set_long(tag::SUB_IFDS, writer.directory(&self.raw)?);
+        }
+        Ok(self.finish(writer, links)?.into_inner())
+    }
+
+    /// The reverse of [`to_bytes`](Self::to_bytes).
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let source = Source::Memory(bytes);
+        let mut reader = Reader::new(&source).ok_or_else(|| damaged("its tags are not TIFF"))?;
+        let root = reader.root()?.directory;
+        let raw = reader.child(&root, tag::SUB_IFDS)?.map(|raw| raw.directory).unwrap_or_default();
+        let mut tags = Self { root, raw, ..Self::default() };
+        tags.read_exif(&mut reader)?;
+        Ok(tags)
+    }
+}
+
+/// Makes XMP's own copy of the orientation agree with pixels that have been turned.
+fn set_upright(xmp: &mut [u8]) {
+    const NAME: &[u8] = b"tiff:Orientation";
+    let Some(at) = xmp.windows(NAME.len()).position(|name| name == NAME) else { return };
+    let mut after = xmp[at + NAME.len()..].iter_mut();
+    if let Some(digit @ b'2'..=b'8') = after.find(|byte| !b"=\"'> \t\r\n".contains(byte)) {
+        *digit = b'1';
+    }
+}

@@ -9,12 +9,14 @@ use super::winograd::{BLOCK, POINTS};
 
 /// Transformed weights up to this size stay in a core's second-level cache, beside a small batch.
 const RESIDENT_FLOATS: usize = (640 << 10) / 4;
-/// Blocks in a batch when they do.
+/// The most blocks in a batch when they do.
 const SMALL_BATCH: usize = 2 * ROW_GROUP;
-/// Fewer than this, and workers wait for each other at the end of a layer.
-const TASKS_PER_WORKER: usize = 4;
-/// Blocks in a batch when the weights come from further away, once for each batch.
+/// The most blocks in a batch when the weights come from further away, once for each batch.
 const LARGE_BATCH: usize = 4 * ROW_GROUP;
+/// Fetching a task's weights takes about as long as multiplying this many more blocks by them.
+const WEIGHTS_COST_BLOCKS: usize = 4;
+/// Transforming a task's inputs takes about as long as computing this many more vectors of outputs.
+const TRANSFORM_COST_VECTORS: usize = 1;
 
 /// Blocks that lie side by side.
 #[derive(Clone, Copy)]
@@ -55,12 +57,19 @@ impl Batches {
     pub fn new(region: Region, weights: &Matrices, lanes: usize, workers: usize, divisible: bool) -> Self {
         let blocks = region.height.div_ceil(BLOCK) * region.width.div_ceil(BLOCK);
         let largest = if POINTS * weights.floats() <= RESIDENT_FLOATS { SMALL_BATCH } else { LARGE_BATCH };
-        let size = blocks.div_ceil(blocks.div_ceil(largest)).next_multiple_of(ROW_STEP);
+        let sizes = (ROW_STEP..=largest).step_by(ROW_STEP);
+        let shares = (1..=weights.vectors).filter(|&share| share == weights.vectors || divisible && share % PANEL == 0);
+        // A small map has too few full batches to keep every worker busy to the end. Smaller ones read the weights more
+        // often, and sharing out the outputs repeats the input transform: take the cut that should finish first.
+        let time = |&(size, share): &(usize, usize)| {
+            let tasks = blocks.div_ceil(size) * weights.vectors.div_ceil(share);
+            let task_time = (size + WEIGHTS_COST_BLOCKS) * share + size * TRANSFORM_COST_VECTORS;
+            // No two cores keep step, so the last task ends alone for about a quarter of its time.
+            (4 * tasks.div_ceil(workers) + usize::from(workers > 1)) * task_time
+        };
+        let cuts = sizes.flat_map(|size| shares.clone().map(move |share| (size, share)));
+        let (size, share) = cuts.min_by_key(time).expect("a layer has outputs");
         let count = blocks.div_ceil(size);
-        // A small map has too few batches to keep every worker busy. Sharing out the outputs repeats the input
-        // transform, which costs less than smaller batches that each read all the weights.
-        let shares = if divisible && workers > 1 { (TASKS_PER_WORKER * workers).div_ceil(count) } else { 1 };
-        let share = weights.vectors.div_ceil(shares).next_multiple_of(PANEL).min(weights.vectors);
         // An odd number of lines keeps the points out of each other's cache sets.
         let lines = (weights.inputs.div_ceil(lanes).max(share) * size * lanes).div_ceil(LINE) | 1;
         Self { region, size, count, vectors: weights.vectors, share, point_stride: lines * LINE }

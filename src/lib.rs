@@ -25,8 +25,11 @@ mod net;
 pub mod raw;
 mod tiles;
 
+pub use backends::gpu::{AdapterInfo, Api, Gpu};
 pub use backends::{Auto, Backend, BackendKind, Cpu, DeviceError, Info, KernelBuild, NdArray, Precision, Sample, Wgpu};
-pub use denoiser::{Denoiser, Job, LayerTime, Options, Progress, Timing};
+pub use denoiser::{Check, Denoiser, Job, LayerCheck, LayerTime, Options, Progress, Timing};
 pub use error::Error;
 pub use net::{ColourSpace, Manifest, ModelError, Net, NetKind, RandomNet};
 pub use tiles::{Bayer, Frame, Region, Request};
+/// The version of wgpu whose devices, buffers and textures rawburn shares.
+pub use wgpu;

@@ -68,7 +68,8 @@ impl sealed::Sealed for f32 {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Encoding {
     pub format: Format,
-    pub planar: bool,
+    /// Samples in a pixel of one line: 1 if planar, 3 for RGB, or 4 with an opaque alpha, for results that stay on a GPU.
+    pub channels: usize,
     pub scale: f32,
     pub offset: f32,
     pub max: f32,
@@ -78,6 +79,6 @@ impl Encoding {
     /// How many lines a block of pixels has, and how many samples are in each. A planar block has the lines of its
     /// three planes one after another.
     pub fn lines(&self, height: usize, width: usize) -> (usize, usize) {
-        if self.planar { (3 * height, width) } else { (height, 3 * width) }
+        if self.channels == 1 { (3 * height, width) } else { (height, self.channels * width) }
     }
 }

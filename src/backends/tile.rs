@@ -20,6 +20,12 @@ pub(crate) struct Source<'a> {
     pub scale: [f32; 4],
 }
 
+impl Source<'_> {
+    pub fn pixel_bytes(&self) -> usize {
+        self.channels * self.format.bytes()
+    }
+}
+
 /// Where a tile lies along one side of a picture, in pixels.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Axis {
@@ -73,7 +79,7 @@ impl Target<'_> {
         tile: &Tile,
         write: impl Fn(usize, &mut [u8]) -> Result<(), DeviceError> + Sync,
     ) -> Result<(), DeviceError> {
-        let pixel_bytes = self.encoding.lines(1, 1).1 * self.encoding.format.bytes();
+        let pixel_bytes = self.encoding.channels * self.encoding.format.bytes();
         let line_bytes = self.columns.len() * pixel_bytes;
         let (top, left) = (tile.y.kept.start - self.rows.start, tile.x.kept.start - self.columns.start);
         let (height, width) = (tile.y.kept.len(), tile.x.kept.len());

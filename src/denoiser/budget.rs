@@ -6,7 +6,7 @@ use crate::backends::Engine;
 use crate::tiles::Geometry;
 
 /// Past this side, a tile keeps little more of what it computes.
-const DEFAULT_SIDE_CELLS: usize = 2048;
+pub(super) const DEFAULT_SIDE_CELLS: usize = 2048;
 
 /// The largest side that may be asked for. It keeps a tile's sizes far from overflow.
 pub(super) const MAX_SIDE_CELLS: usize = 16384;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::Core;
 use super::budget::{MAX_SIDE_CELLS, checked_side};
 use super::ladder::Rung;
-use crate::backends::{Encoding, Flight, Target, Tile, contain};
+use crate::backends::{Encoding, Flight, Probe, Target, Tile, contain};
 use crate::tiles::Geometry;
 use crate::{DeviceError, Error, Frame, Request};
 
@@ -45,6 +45,14 @@ pub struct Job<'a> {
     waiting: VecDeque<Tile>,
     flying: VecDeque<(Tile, Box<dyn Flight>)>,
     pixels_done: usize,
+    audit: Audit,
+}
+
+/// The check tile follows a GPU's last tile, to catch a device that went wrong on the way.
+enum Audit {
+    Due,
+    Flying(Box<dyn Flight>),
+    Passed,
 }
 
 impl<'a> Job<'a> {
@@ -63,7 +71,8 @@ impl<'a> Job<'a> {
         let most_cells = checked_side(Geometry::of(&core.net), request.tile_cells.unwrap_or(MAX_SIDE_CELLS))?;
         let (rung, target) = (core.ladder.rung()?, Target { bytes, encoding, rows, columns });
         let (waiting, flying) = (VecDeque::new(), VecDeque::new());
-        let mut job = Self { core, rung, frame, target, most_cells, waiting, flying, pixels_done: 0 };
+        let mut job =
+            Self { core, rung, frame, target, most_cells, waiting, flying, pixels_done: 0, audit: Audit::Passed };
         job.begin_again();
         Ok(job)
     }
@@ -90,7 +99,7 @@ impl<'a> Job<'a> {
     }
 
     fn is_done(&self) -> bool {
-        self.waiting.is_empty() && self.flying.is_empty()
+        self.waiting.is_empty() && self.flying.is_empty() && matches!(self.audit, Audit::Passed)
     }
 
     fn run(&mut self, deadline: Option<Instant>) -> Result<Progress, Error> {
@@ -100,6 +109,7 @@ impl<'a> Job<'a> {
             }
             if let Err(error) = contain(|| self.step(deadline)) {
                 // Whatever was in flight is lost, but stays to be done if this call gives an error and another follows.
+                self.audit = self.first_audit();
                 self.flying.drain(..).rev().for_each(|(tile, _)| self.waiting.push_front(tile));
                 let longest = self.waiting.iter().map(|tile| tile.y.seen.len().max(tile.x.seen.len())).max();
                 let side_cells = longest.map(|pixels| pixels / self.core.net.kind().cell_side());
@@ -114,16 +124,23 @@ impl<'a> Job<'a> {
 
     /// Starts a tile if there is room for one, or else waits for the oldest and delivers it.
     fn step(&mut self, deadline: Option<Instant>) -> Result<(), DeviceError> {
-        let Self { core, rung, frame, target, waiting, flying, .. } = self;
+        let Self { core, rung, frame, target, waiting, flying, audit, .. } = self;
         if let Some(tile) = waiting.front().filter(|_| flying.len() < rung.engine.tiles_in_flight()) {
             let flight = core.in_pool(|| rung.engine.clone().start(&frame.source, tile, &target.encoding))?;
             flying.extend(waiting.pop_front().map(|tile| (tile, flight)));
-        } else if let Some((tile, flight)) = flying.front_mut()
+        } else if let (Audit::Due, Some(probe), true) = (&audit, &rung.probe, waiting.is_empty()) {
+            *audit = Audit::Flying(core.in_pool(|| probe.start(&rung.engine))?);
+        } else if let Some((tile, flight)) = flying.front_mut() {
+            if flight.wait(deadline, core.pool.as_ref())? {
+                core.in_pool(|| flight.deliver(tile, target))?;
+                self.pixels_done += tile.y.kept.len() * tile.x.kept.len();
+                flying.pop_front();
+            }
+        } else if let (Audit::Flying(flight), Some(probe)) = (&mut *audit, &rung.probe)
             && flight.wait(deadline, core.pool.as_ref())?
         {
-            core.in_pool(|| flight.deliver(tile, target))?;
-            self.pixels_done += tile.y.kept.len() * tile.x.kept.len();
-            flying.pop_front();
+            Probe::judge(&*rung.engine, core.in_pool(|| probe.error(&mut **flight))?)?;
+            *audit = Audit::Passed;
         }
         Ok(())
     }
@@ -132,10 +149,15 @@ impl<'a> Job<'a> {
         Geometry::of(&self.core.net).split(&self.frame, rows, columns, self.rung.budget.side_cells.min(self.most_cells))
     }
 
+    fn first_audit(&self) -> Audit {
+        if self.rung.probe.is_some() { Audit::Due } else { Audit::Passed }
+    }
+
     fn begin_again(&mut self) {
         self.flying.clear();
         self.waiting = self.split(self.target.rows.clone(), self.target.columns.clone()).into();
         self.pixels_done = 0;
+        self.audit = self.first_audit();
     }
 
     /// Cuts what is left anew for another rung.
@@ -145,6 +167,7 @@ impl<'a> Job<'a> {
             // What a failing device gave before it was caught is not to be trusted.
             return self.begin_again();
         }
+        self.audit = self.first_audit();
         let left: Vec<Tile> = self.flying.drain(..).map(|(tile, _)| tile).chain(self.waiting.drain(..)).collect();
         self.waiting = left.into_iter().flat_map(|tile| self.split(tile.y.kept, tile.x.kept)).collect();
     }

@@ -5,12 +5,28 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Options;
 use super::budget::{Budget, MAX_SIDE_CELLS};
-use crate::backends::{Engine, contain};
+use crate::backends::{Engine, Probe, contain};
 use crate::tiles::Geometry;
 use crate::{DeviceError, Error, Info};
 
-/// Opens an engine.
-pub(super) type Opener = Box<dyn FnOnce() -> Result<Arc<dyn Engine>, DeviceError> + Send>;
+/// An engine that is ready, and the check tile that it is held to if it is on a GPU.
+#[derive(Clone)]
+pub(super) struct Opened {
+    pub engine: Arc<dyn Engine>,
+    pub probe: Option<Arc<Probe>>,
+}
+
+impl Opened {
+    pub fn verify(&self, options: &Options) -> Result<(), DeviceError> {
+        self.probe
+            .iter()
+            .filter(|_| !options.unchecked)
+            .try_for_each(|probe| Probe::judge(&*self.engine, probe.run(&self.engine)?))
+    }
+}
+
+/// Opens an engine, or gives `None` if this machine has no such engine and that is nothing to warn of.
+pub(super) type Opener = Box<dyn FnOnce() -> Result<Option<Opened>, DeviceError> + Send>;
 
 /// An engine that may be opened if those before it fail.
 pub(super) struct Step {
@@ -23,6 +39,7 @@ pub(super) struct Step {
 #[derive(Clone)]
 pub(super) struct Rung {
     pub engine: Arc<dyn Engine>,
+    pub probe: Option<Arc<Probe>>,
     pub budget: Budget,
     /// Counts the changes, so that a failure which several threads met is answered once.
     generation: usize,
@@ -65,17 +82,20 @@ fn descend(
     mut failure: Option<DeviceError>,
     plan: impl Fn(&dyn Engine) -> Result<Budget, Error>,
     warnings: &mut Vec<String>,
-) -> Result<(Arc<dyn Engine>, Budget), Error> {
+) -> Result<(Opened, Budget), Error> {
     let mut causes: Vec<_> = failure.iter().cloned().collect();
     while let Some(step) = steps.pop_front() {
         if step.same_device && failure.as_ref().is_some_and(ends_device) {
             continue;
         }
-        match contain(step.open).map_err(Error::from).and_then(|engine| Ok((plan(&*engine)?, engine))) {
-            Ok((budget, engine)) => {
-                causes.iter().for_each(|cause| warn(warnings, format!("{cause}; using {}", engine.info())));
-                return Ok((engine, budget));
+        let planned = |opened: Opened| Ok((plan(&*opened.engine)?, opened));
+        match contain(step.open).map_err(Error::from).and_then(|opened| opened.map(planned).transpose()) {
+            Ok(Some((budget, opened))) => {
+                causes.dedup();
+                causes.iter().for_each(|cause| warn(warnings, format!("{cause}; using {}", opened.engine.info())));
+                return Ok((opened, budget));
             }
+            Ok(None) => {}
             Err(Error::Device(error)) => causes.push(failure.insert(error).clone()),
             Err(other) => return Err(other),
         }
@@ -87,8 +107,8 @@ impl Ladder {
     pub fn new(steps: Vec<Step>, geometry: Geometry, options: &Options) -> Result<Self, Error> {
         let (mut below, mut warnings) = (VecDeque::from(steps), Vec::new());
         let plan = |engine: &dyn Engine| Budget::plan(engine, geometry, options, MAX_SIDE_CELLS);
-        let (engine, budget) = descend(&mut below, None, plan, &mut warnings)?;
-        let state = State { rung: Rung { engine, budget, generation: 0 }, below, broken: None, warnings };
+        let (Opened { engine, probe }, budget) = descend(&mut below, None, plan, &mut warnings)?;
+        let state = State { rung: Rung { engine, probe, budget, generation: 0 }, below, broken: None, warnings };
         Ok(Self { state: Mutex::new(state), geometry, options: options.clone() })
     }
 
@@ -130,12 +150,12 @@ impl Ladder {
         }
         let plan = |engine: &dyn Engine, most| Budget::plan(engine, self.geometry, &self.options, most);
         let smaller = side_cells.filter(|&side| side > self.geometry.smallest_side());
-        let (engine, budget) = match (&error, smaller) {
+        let (Opened { engine, probe }, budget) = match (&error, smaller) {
             (DeviceError::OutOfMemory { .. }, Some(side)) => {
                 // Half the area.
                 let budget = plan(&*failed.engine, side * 7 / 10)?;
                 warn(&mut state.warnings, format!("{error}; using tiles of {} cells", budget.side_cells));
-                (failed.engine.clone(), budget)
+                (Opened { engine: failed.engine.clone(), probe: failed.probe.clone() }, budget)
             }
             _ => {
                 // Opening uses rayon. On a worker's own stack it could pick up a task that wants this lock.
@@ -147,7 +167,7 @@ impl Ladder {
                 })?
             }
         };
-        state.rung = Rung { engine, budget, generation: failed.generation + 1 };
+        state.rung = Rung { engine, probe, budget, generation: failed.generation + 1 };
         Ok(state.rung.clone())
     }
 }

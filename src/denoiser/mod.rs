@@ -1,11 +1,13 @@
 //! [`Denoiser`]: the front door.
 
 mod budget;
+mod check;
 mod gain;
 mod gate;
 mod infer;
 mod job;
 mod ladder;
+mod marker;
 mod options;
 mod steps;
 mod timing;
@@ -13,6 +15,7 @@ mod timing;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+pub use check::{Check, LayerCheck};
 pub use job::{Job, Progress};
 pub use options::Options;
 pub use timing::{LayerTime, Timing};
@@ -81,6 +84,7 @@ impl<B: Backend> Denoiser<B> {
             (typed, named) if typed == named => named,
             (typed, named) => return Err(Error::option(format!("a Denoiser<{typed:?}> cannot run on {named:?}"))),
         };
+        let options = &options.with_environment()?;
         Self::with_steps(net, options, steps::steps(net, backend, options)?)
     }
 

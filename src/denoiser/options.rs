@@ -1,6 +1,10 @@
 //! [`Options`]: how a denoiser is set up.
 
-use crate::{BackendKind, Precision};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::backends::gpu::Selector;
+use crate::{Api, BackendKind, Error, Gpu, Precision};
 
 /// How a [`Denoiser`](crate::Denoiser) is set up.
 #[derive(Clone, Debug, Default)]
@@ -10,6 +14,12 @@ pub struct Options {
     pub(super) tile_cells: Option<usize>,
     pub(super) memory_bytes: Option<u64>,
     pub(super) threads: Option<usize>,
+    pub(super) selector: Selector,
+    pub(super) gpu: Option<Gpu>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) marker_folder: Option<PathBuf>,
+    /// Leaves out the check tile at the start, so that a faulty device can be examined.
+    pub(super) unchecked: bool,
 }
 
 impl Options {
@@ -41,5 +51,55 @@ impl Options {
     /// Gives the denoiser a pool of this many threads. By default it works in the caller's rayon pool.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
+    }
+
+    /// Chooses an adapter by its index in [`Gpu::list`] or by a part of its name, or switches the GPU `"off"`.
+    ///
+    /// The default is the variable `RAWBURN_DEVICE`, or else the best adapter.
+    pub fn device(mut self, device: impl Into<String>) -> Self {
+        self.selector.device = Some(device.into());
+        self
+    }
+
+    /// Chooses the graphics API. The default is the variable `RAWBURN_API`, or else any.
+    pub fn api(mut self, api: Api) -> Self {
+        self.selector.api = api;
+        self
+    }
+
+    /// Shares a GPU that is already open. By default a denoiser has a device of its own.
+    pub fn gpu(self, gpu: &Gpu) -> Self {
+        Self { gpu: Some(gpu.clone()), ..self }
+    }
+
+    /// Sets how long a GPU may take over a tile before it is given up. The default is a minute.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Keeps a marker file in this folder while a driver is being tried. If the driver kills the process, later starts
+    /// with the same folder leave the GPU alone, and name the file to delete.
+    pub fn marker_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { marker_folder: Some(folder.into()), ..self }
+    }
+
+    /// Removes this process's marker files. Call it when leaving on Ctrl-C, so that the driver is not blamed.
+    pub fn clear_markers(&self) {
+        self.marker_folder.iter().for_each(|folder| super::marker::clear_own(folder));
+    }
+
+    /// These options, with the environment's say on what they leave open.
+    pub(super) fn with_environment(&self) -> Result<Self, Error> {
+        let variable =
+            |name| std::env::var(name).ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+        let mut options = self.clone();
+        options.selector.device = options.selector.device.or_else(|| variable("RAWBURN_DEVICE"));
+        if let Some(text) = variable("RAWBURN_API").filter(|_| self.selector.api == Api::Auto) {
+            let all = [Api::Auto, Api::Vulkan, Api::Metal, Api::Dx12];
+            let named = all.into_iter().find(|api| format!("{api:?}").eq_ignore_ascii_case(&text));
+            let refusal = || Error::option(format!("RAWBURN_API is {text:?}, not auto, vulkan, metal or dx12"));
+            options.selector.api = named.ok_or_else(refusal)?;
+        }
+        Ok(options)
     }
 }

@@ -88,6 +88,6 @@ impl Request {
         if !scale.is_finite() {
             return Err(Error::input(format!("the levels {black} to {white} and the gain {gain} must be finite")));
         }
-        Ok(Encoding { format: T::FORMAT, planar: self.planar, scale, offset: black, max })
+        Ok(Encoding { format: T::FORMAT, channels: if self.planar { 1 } else { 3 }, scale, offset: black, max })
     }
 }

@@ -1,6 +1,8 @@
 //! Every integration test, in one binary: each further one would link Burn again.
 
+mod backends;
 mod cpu;
 mod goldens;
 mod models;
 mod support;
+mod tiling;

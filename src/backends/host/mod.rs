@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use rayon::ThreadPool;
 
 use self::pixels::Answer;
+pub(super) use pixels::pack;
+
 use super::cpu::CpuNet;
 use super::reference::Reference;
 use super::{

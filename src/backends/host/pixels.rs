@@ -14,7 +14,7 @@ pub(super) struct Answer {
 }
 
 /// Normalises, mirrors and splits what a tile sees.
-pub(super) fn pack(source: &Source, tile: &Tile, kind: NetKind) -> Result<Planes, DeviceError> {
+pub(in crate::backends) fn pack(source: &Source, tile: &Tile, kind: NetKind) -> Result<Planes, DeviceError> {
     match source.format {
         Format::U8 => pack_as::<u8>(source, tile, kind),
         Format::U16 => pack_as::<u16>(source, tile, kind),
@@ -59,7 +59,7 @@ fn unpack_as<T: Sample>(output: &Answer, tile: &Tile, target: &mut Target) -> Re
     };
     target.fill(tile, |line, bytes| {
         let out: &mut [T] = bytemuck::cast_slice_mut(bytes);
-        if encoding.planar {
+        if encoding.channels == 1 {
             out.iter_mut().zip(row(line / height, line % height)?).for_each(|(out, &value)| *out = encode(value));
         } else {
             let colours = row(0, line)?.iter().zip(row(1, line)?).zip(row(2, line)?);

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use rawburn::{Bayer, Denoiser, Frame, NetKind, Request};
 use serde_json::json;
 
-use crate::engine::{EngineArgs, print_warnings};
+use crate::engine::{EngineArgs, exit_on_interrupt, print_warnings};
 
 /// As for photos from files.
 const MAX_MEGAPIXELS: f64 = 500.0;
@@ -32,6 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
+    exit_on_interrupt()?;
     match args.photo {
         Some(megapixels) => photo(args, megapixels)?,
         None => network(args)?,

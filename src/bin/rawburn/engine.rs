@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use rawburn::{BackendKind, Denoiser, Net, Options, Precision};
+use etcetera::BaseStrategy;
+use rawburn::{Api, BackendKind, Denoiser, Info, Net, Options, Precision};
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Model and backend")]
@@ -17,6 +18,12 @@ pub struct EngineArgs {
     /// The number format of the activations
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     precision: Precision,
+    /// A GPU, by its index in `rawburn devices` or a part of its name; or `off` [env: RAWBURN_DEVICE]
+    #[arg(long, value_name = "GPU")]
+    device: Option<String>,
+    /// The graphics API [env: RAWBURN_API]
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    api: Api,
     /// The side of the largest tile, context included; a Bayer cell is 2x2 pixels
     #[arg(long, value_name = "CELLS")]
     pub tile: Option<usize>,
@@ -30,7 +37,8 @@ pub struct EngineArgs {
 
 impl EngineArgs {
     pub fn options(&self) -> Options {
-        let mut options = Options::new().backend(self.backend).precision(self.precision);
+        let mut options = guarded_options().backend(self.backend).precision(self.precision).api(self.api);
+        options = self.device.iter().fold(options, Options::device);
         options = self.tile.into_iter().fold(options, Options::tile);
         options = self.memory.into_iter().fold(options, Options::memory);
         self.threads.into_iter().fold(options, Options::threads)
@@ -50,9 +58,33 @@ impl EngineArgs {
     }
 }
 
+/// The exit status of a run that Ctrl-C ended, as shells give it.
+pub const INTERRUPTED: u8 = 130;
+
+/// Options that keep the driver's marker file in the user's cache folder.
+pub fn guarded_options() -> Options {
+    let cache = etcetera::choose_base_strategy().map(|folders| folders.cache_dir().join("rawburn"));
+    cache.into_iter().fold(Options::new(), Options::marker_folder)
+}
+
+/// Leaves at once, without blaming the graphics driver for it.
+pub fn exit_interrupted() -> ! {
+    guarded_options().clear_markers();
+    std::process::exit(INTERRUPTED.into())
+}
+
+/// For commands that have nothing to finish on Ctrl-C.
+pub fn exit_on_interrupt() -> Result<()> {
+    Ok(ctrlc::set_handler(|| exit_interrupted())?)
+}
+
 /// Tells the user what the denoiser has given up.
 pub fn print_warnings(denoiser: &Denoiser) {
-    denoiser.info().warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    print_warnings_of(&denoiser.info());
+}
+
+pub fn print_warnings_of(info: &Info) {
+    info.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
 }
 
 /// Reads `512M`, `1.5 GB` or `2GiB`. Units are powers of 1024.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use npyz::WriterBuilder;
 use rawburn::Denoiser;
 
-use crate::engine::{EngineArgs, print_warnings};
+use crate::engine::{EngineArgs, exit_on_interrupt, print_warnings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
+    exit_on_interrupt()?;
     let ([batch, planes, height, width], values) =
         read(&args.input).with_context(|| format!("cannot read {}", args.input.display()))?;
     ensure!(args.output.canonicalize().ok() != args.input.canonicalize().ok(), "the output would replace the input");

@@ -1,8 +1,10 @@
 //! The `rawburn` command.
 
 mod bench;
+mod check;
 mod demo;
 mod denoise;
+mod devices;
 mod engine;
 mod infer;
 
@@ -28,6 +30,10 @@ enum Command {
     Infer(infer::Args),
     /// Time the network, or a whole photo in memory
     Bench(bench::Args),
+    /// List the GPU adapters
+    Devices(devices::Args),
+    /// Compare each layer of a backend with the ndarray reference
+    Check(check::Args),
 }
 
 fn main() -> ExitCode {
@@ -36,6 +42,8 @@ fn main() -> ExitCode {
         Command::Demo(args) => demo::run(&args),
         Command::Infer(args) => infer::run(&args),
         Command::Bench(args) => bench::run(&args),
+        Command::Devices(args) => devices::run(&args),
+        Command::Check(args) => check::run(&args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

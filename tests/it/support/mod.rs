@@ -1,26 +1,35 @@
 //! What the tests share.
 
-use rand::{RngExt, SeedableRng, rngs::StdRng};
-use rawburn::{BackendKind, Denoiser, DeviceError, Error, Net, Options, Precision};
+use std::sync::LazyLock;
 
-/// A denoiser on wgpu, or `None` after saying that the test skipped. RAWBURN_REQUIRE_GPU makes a skip a failure.
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rawburn::{BackendKind, Denoiser, DeviceError, Error, Gpu, Net, Options, Precision};
+
+/// One device for all tests, so that each kernel is built once; or `None` after saying that the test skipped.
+pub fn shared_gpu() -> Option<Gpu> {
+    static GPU: LazyLock<Result<Gpu, Error>> = LazyLock::new(|| Gpu::open(&Options::new()));
+    GPU.as_ref().inspect_err(|error| skip_gpu(error)).ok().cloned()
+}
+
+/// A denoiser on wgpu, or `None` after saying that the test skipped.
 pub fn gpu(net: &Net, options: &Options) -> Option<Denoiser> {
-    match Denoiser::with_options(net, &options.clone().backend(BackendKind::Wgpu)) {
-        Ok(denoiser) => Some(denoiser),
-        Err(Error::Device(error @ (DeviceError::Unavailable { .. } | DeviceError::Unsupported { .. }))) => {
+    let gpu = shared_gpu()?;
+    match Denoiser::with_options(net, &options.clone().backend(BackendKind::Wgpu).gpu(&gpu)) {
+        Err(Error::Device(error @ DeviceError::Unsupported { .. })) if !gpu.has_tensor_kernels() => {
             skip_gpu(&error);
             None
         }
-        Err(error) => panic!("{error}"),
+        other => Some(other.unwrap()),
     }
 }
 
+/// RAWBURN_REQUIRE_GPU makes this a failure.
 pub fn skip_gpu(cause: &dyn std::fmt::Display) {
     use std::io::Write;
     assert!(std::env::var_os("RAWBURN_REQUIRE_GPU").is_none(), "a GPU test would be skipped: {cause}");
     // Written past the harness, which hides what a passing test prints.
     let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    writeln!(std::io::stderr(), "SKIPPED the GPU part of {test}: {cause}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED the GPU part of {test}: {cause}\n").as_bytes()).unwrap();
 }
 
 /// The network on the CPU kernels and on both GPU kernel families.

@@ -1,0 +1,167 @@
+//! Finding adapters.
+
+use std::fmt;
+use std::sync::{Mutex, PoisonError};
+
+use cubecl::future::block_on;
+use serde::Serialize;
+
+use crate::backends::{DeviceError, contain};
+
+/// A graphics API.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Api {
+    /// Vulkan, Metal and DirectX 12, as far as the system has them.
+    #[default]
+    Auto,
+    /// Vulkan, the only one with tensor-core kernels.
+    Vulkan,
+    /// Metal.
+    Metal,
+    /// DirectX 12.
+    Dx12,
+}
+
+/// A GPU or a software rasteriser, as one graphics API offers it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct AdapterInfo {
+    /// Its place in the list, for [`Options::device`](crate::Options::device).
+    pub index: usize,
+    /// Its name.
+    pub name: String,
+    /// The API that reaches it; never `Auto`.
+    pub api: Api,
+    /// Whether it is really the CPU.
+    pub software: bool,
+    /// The driver's name and version.
+    pub driver: String,
+}
+
+impl fmt::Display for AdapterInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {} ({:?}{})", self.index, self.name, self.api, if self.software { ", software" } else { "" })
+    }
+}
+
+/// Which adapter is wanted.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Selector {
+    pub api: Api,
+    /// An index or a part of a name. Without one, the best adapter is taken.
+    pub device: Option<String>,
+}
+
+/// An adapter that is not opened yet.
+pub(crate) struct Found {
+    pub(super) instance: wgpu::Instance,
+    pub(super) adapter: wgpu::Adapter,
+    pub info: AdapterInfo,
+}
+
+/// One instance for each API, kept for the life of the process: the Vulkan loader crashes when instances come and go on
+/// several threads at once. An instance holds no device.
+fn instance(api: Api) -> wgpu::Instance {
+    static INSTANCES: Mutex<Vec<(Api, wgpu::Instance)>> = Mutex::new(Vec::new());
+    let mut instances = INSTANCES.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, instance)) = instances.iter().find(|(known, _)| *known == api) {
+        return instance.clone();
+    }
+    let backends = match api {
+        Api::Auto => wgpu::Backends::VULKAN | wgpu::Backends::METAL | wgpu::Backends::DX12,
+        Api::Vulkan => wgpu::Backends::VULKAN,
+        Api::Metal => wgpu::Backends::METAL,
+        Api::Dx12 => wgpu::Backends::DX12,
+    };
+    let flags = wgpu::InstanceFlags::empty().with_env();
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        backends,
+        flags,
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
+    instances.push((api, instance.clone()));
+    instance
+}
+
+/// Every adapter, best first: discrete, then integrated, then software, and Vulkan before the others.
+pub(crate) fn list(api: Api) -> Result<Vec<Found>, DeviceError> {
+    contain(|| {
+        let instance = instance(api);
+        let mut adapters = block_on(instance.enumerate_adapters(wgpu::Backends::all()));
+        adapters.sort_by_key(|adapter| {
+            use wgpu::DeviceType::*;
+            let info = adapter.get_info();
+            let rank =
+                [DiscreteGpu, IntegratedGpu, VirtualGpu, Other, Cpu].iter().position(|kind| *kind == info.device_type);
+            (rank, info.backend != wgpu::Backend::Vulkan)
+        });
+        let found = adapters.into_iter().enumerate().map(|(index, adapter)| {
+            let info = adapter.get_info();
+            let api = match info.backend {
+                wgpu::Backend::Metal => Api::Metal,
+                wgpu::Backend::Dx12 => Api::Dx12,
+                _ => Api::Vulkan,
+            };
+            let (software, driver) =
+                (info.device_type == wgpu::DeviceType::Cpu, format!("{} {}", info.driver, info.driver_info));
+            Found {
+                instance: instance.clone(),
+                adapter,
+                info: AdapterInfo { index, name: info.name, api, software, driver },
+            }
+        });
+        Ok(found.collect())
+    })
+}
+
+impl Selector {
+    /// Whether the user switched the GPU off.
+    pub fn is_off(&self) -> bool {
+        self.device.as_ref().is_some_and(|text| ["off", "none"].contains(&text.trim().to_lowercase().as_str()))
+    }
+
+    /// The wanted adapter, or `None` if none was named and the system has none.
+    pub fn find(&self) -> Result<Option<Found>, DeviceError> {
+        if self.is_off() {
+            return Ok(None);
+        }
+        let mut all = list(self.api)?;
+        let Some(text) = &self.device else { return Ok(all.into_iter().next()) };
+        let infos: Vec<_> = all.iter().map(|found| found.info.clone()).collect();
+        let index = matching(text, &infos).ok_or_else(|| {
+            let names: Vec<_> = infos.iter().map(AdapterInfo::to_string).collect();
+            DeviceError::Unavailable { cause: format!("no adapter matches {text:?} among [{}]", names.join("; ")) }
+        })?;
+        Ok(Some(all.swap_remove(index)))
+    }
+}
+
+/// A small number is an index. A longer one, such as 4090, is a part of a name.
+fn matching(text: &str, adapters: &[AdapterInfo]) -> Option<usize> {
+    let wanted = text.trim().to_lowercase();
+    match wanted.parse::<usize>() {
+        Ok(index) if index < 100 => (index < adapters.len()).then_some(index),
+        _ => adapters.iter().position(|adapter| adapter.name.to_lowercase().contains(&wanted)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_adapter_is_chosen_by_index_or_by_a_part_of_its_name() {
+        let adapters = ["NVIDIA GeForce RTX 4090", "Intel(R) UHD Graphics 770"].map(|name| AdapterInfo {
+            index: 0,
+            name: name.into(),
+            api: Api::Vulkan,
+            software: false,
+            driver: String::new(),
+        });
+        let chosen = ["1", " intel ", "4090", "770", "0", "2", "4", "amd"].map(|text| matching(text, &adapters));
+        assert_eq!(chosen, [Some(1), Some(1), Some(0), Some(1), Some(0), None, None, None]);
+    }
+}

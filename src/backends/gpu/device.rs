@@ -1,0 +1,184 @@
+//! [`Gpu`]: an open wgpu device, with CubeCL on it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use burn::tensor::StreamId;
+use cubecl::future::block_on;
+use cubecl::prelude::*;
+use cubecl::server::{Handle, IoError, LaunchError, ServerError};
+use cubecl::wgpu::{AutoCompiler, MemoryConfiguration, RuntimeOptions, WgpuDevice, WgpuServer, WgpuSetup};
+
+use super::adapters::{AdapterInfo, Found};
+use crate::backends::{DeviceError, contain};
+
+/// Launches in one submission. Few, so that the device begins a pass while the rest of it is being encoded.
+const LAUNCHES_PER_SUBMISSION: usize = 32;
+
+/// An open GPU, which denoisers, Burn and a host application can share. Clones are the same device.
+///
+/// rawburn opens the device and lends it, since its kernels need extensions that a host would not know to enable.
+#[derive(Clone)]
+pub struct Gpu(Arc<Opened>);
+
+struct Opened {
+    setup: WgpuSetup,
+    info: AdapterInfo,
+    registered: WgpuDevice,
+    client: Client,
+    /// All of rawburn's own work goes through one CubeCL stream, whichever thread asks for it.
+    stream: StreamId,
+}
+
+fn unavailable(cause: impl ToString) -> DeviceError {
+    DeviceError::Unavailable { cause: cause.to_string() }
+}
+
+/// A device with every feature that the adapter has. On Vulkan, CubeCL adds the extensions that its SPIR-V needs.
+async fn request(adapter: &wgpu::Adapter) -> Result<(wgpu::Device, wgpu::Queue), DeviceError> {
+    if adapter.get_info().backend == wgpu::Backend::Vulkan
+        && let Some(opened) = cubecl::wgpu::vulkan::try_request_vulkan_device(adapter).await.map_err(unavailable)?
+    {
+        return Ok(opened);
+    }
+    let unwanted = wgpu::Features::MAPPABLE_PRIMARY_BUFFERS | wgpu::Features::all_experimental_mask();
+    let descriptor = wgpu::DeviceDescriptor {
+        required_features: adapter.features().difference(unwanted),
+        required_limits: adapter.limits(),
+        memory_hints: wgpu::MemoryHints::MemoryUsage,
+        ..Default::default()
+    };
+    adapter.request_device(&descriptor).await.map_err(unavailable)
+}
+
+impl Gpu {
+    pub(crate) fn open_found(Found { instance, adapter, info }: Found) -> Result<Self, DeviceError> {
+        contain(|| {
+            let (device, queue) = block_on(request(&adapter))?;
+            let setup = WgpuSetup { instance, backend: adapter.get_info().backend, adapter, device, queue };
+            let tasks_max = std::env::var("TUNE_TASKS").map_or(LAUNCHES_PER_SUBMISSION, |v| v.parse().unwrap());
+            let options = RuntimeOptions { tasks_max, memory_config: MemoryConfiguration::default() };
+            let registered = cubecl::wgpu::try_init_device(setup.clone(), options).map_err(unavailable)?;
+            let client = cubecl::Device::from(registered.clone()).client();
+            Ok(Self(Arc::new(Opened { setup, info, registered, client, stream: StreamId::allocate() })))
+        })
+    }
+
+    /// Which adapter this is.
+    pub fn info(&self) -> &AdapterInfo {
+        &self.0.info
+    }
+
+    /// The instance, for a host to make its surfaces with.
+    pub fn instance(&self) -> &wgpu::Instance {
+        &self.0.setup.instance
+    }
+
+    /// The adapter.
+    pub fn adapter(&self) -> &wgpu::Adapter {
+        &self.0.setup.adapter
+    }
+
+    /// The device. CubeCL owns its lost-device and uncaptured-error callbacks; use error scopes for your own calls.
+    pub fn device(&self) -> &wgpu::Device {
+        &self.0.setup.device
+    }
+
+    /// The queue.
+    pub fn queue(&self) -> &wgpu::Queue {
+        &self.0.setup.queue
+    }
+
+    /// The same device, for Burn's tensors.
+    pub fn burn_device(&self) -> burn::tensor::Device {
+        burn::tensor::Device::new(self.0.registered.clone())
+    }
+
+    /// Runs `work` with the client, on rawburn's stream.
+    pub(super) fn with_client<T>(&self, work: impl FnOnce(&Client) -> T) -> T {
+        self.0.stream.executes(|| work(&self.0.client))
+    }
+
+    /// The wgpu buffer behind a handle, and the handle's offset in it. Launches so far are submitted, and checked.
+    pub(super) fn resolve(&self, handle: &Handle) -> Result<(wgpu::Buffer, u64), DeviceError> {
+        self.with_client(|client| {
+            let held = client.get_resource::<WgpuServer<AutoCompiler>>(handle.clone()).map_err(failure)?;
+            client.flush().map_err(failure)?;
+            Ok((held.resource().buffer.clone(), held.resource().offset))
+        })
+    }
+
+    /// Makes wgpu calls, and gives their errors back. `bytes` is what they allocate.
+    pub(super) fn checked<T>(&self, bytes: u64, calls: impl FnOnce(&wgpu::Device) -> T) -> Result<T, DeviceError> {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let [memory, internal, validation] =
+            [OutOfMemory, Internal, Validation].map(|kind| self.device().push_error_scope(kind));
+        let value = calls(self.device());
+        match [validation, internal, memory].map(|scope| block_on(scope.pop())) {
+            [_, _, Some(_)] => Err(DeviceError::OutOfMemory { bytes }),
+            [Some(error), ..] | [_, Some(error), _] => Err(DeviceError::Lost { cause: error.to_string() }),
+            _ => Ok(value),
+        }
+    }
+
+    /// Records commands and submits them.
+    pub(super) fn submit(&self, record: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<Submission, DeviceError> {
+        let index = self.checked(0, |device| {
+            let mut encoder = device.create_command_encoder(&Default::default());
+            record(&mut encoder);
+            self.queue().submit([encoder.finish()])
+        })?;
+        Ok(Submission { index, at: Instant::now() })
+    }
+
+    /// Waits until a submission is done or the deadline passes, and says whether it is done.
+    pub(super) fn wait(
+        &self,
+        work: &Submission,
+        deadline: Option<Instant>,
+        timeout: Duration,
+    ) -> Result<bool, DeviceError> {
+        let allowed = timeout.saturating_sub(work.at.elapsed());
+        let patience = deadline.map_or(allowed, |at| at.saturating_duration_since(Instant::now()).min(allowed));
+        let poll = wgpu::PollType::Wait { submission_index: Some(work.index.clone()), timeout: Some(patience) };
+        match self.device().poll(poll) {
+            Ok(_) => Ok(true),
+            Err(wgpu::PollError::Timeout) if patience < allowed => Ok(false),
+            Err(wgpu::PollError::Timeout) => Err(DeviceError::TimedOut { seconds: timeout.as_secs_f64() }),
+            Err(error) => Err(DeviceError::Lost { cause: error.to_string() }),
+        }
+    }
+
+    /// Waits for the launches that write a buffer, and checks that they all ran.
+    pub(super) fn finish(&self, handle: &Handle, timeout: Duration) -> Result<(), DeviceError> {
+        self.resolve(handle)?;
+        self.wait(&self.submit(|_| ())?, None, timeout).map(drop)
+    }
+}
+
+/// Commands that the queue has.
+pub(super) struct Submission {
+    index: wgpu::SubmissionIndex,
+    at: Instant,
+}
+
+/// CubeCL's account of a failure, without its backtrace.
+pub(super) fn failure(error: ServerError) -> DeviceError {
+    let text = error.to_string();
+    let cause = text.split("Backtrace").next().unwrap_or(&text).split_whitespace().collect::<Vec<_>>().join(" ");
+    match error {
+        ServerError::Io(IoError::OutOfMemory { size, .. } | IoError::BufferTooBig { size, .. }) => {
+            DeviceError::OutOfMemory { bytes: size }
+        }
+        ServerError::Launch(LaunchError::CompilationError(_) | LaunchError::TooManyResources(_)) => {
+            DeviceError::Unsupported { cause }
+        }
+        _ => DeviceError::Lost { cause },
+    }
+}
+
+impl std::fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Gpu({})", self.info())
+    }
+}

@@ -1,0 +1,217 @@
+//! Samples into the network's planes, and its answer into pixels, on the GPU.
+//!
+//! Formats and layouts are run-time values, so these two kernels serve every picture.
+
+use std::ops::Range;
+
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::layer::whole;
+use crate::backends::{Axis, Encoding, Source, Tile};
+use crate::net::NetKind;
+
+/// The pixel buffer begins with a word that is 1 if a value was not finite. Pixels follow on a boundary that suits
+/// every copy.
+pub(super) const HEADER_BYTES: usize = 256;
+
+/// wgpu copies rows to and from textures at multiples of this many bytes.
+pub(super) const PITCH_BYTES: usize = wgpu::COPY_BYTES_PER_ROW_ALIGNMENT as usize;
+
+const UNITS_ACROSS: usize = 32;
+const UNITS_DOWN: usize = 4;
+
+/// The part of a picture that is on the device, in rows.
+pub(super) struct Uploaded {
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    /// Bytes before the first sample, and from one row to the next.
+    pub skew_bytes: usize,
+    pub pitch_bytes: usize,
+}
+
+impl Uploaded {
+    /// Just what a tile sees.
+    pub fn for_tile(source: &Source, tile: &Tile) -> Self {
+        let reach = |axis: &Axis| {
+            let ends = |(low, high): (usize, usize), at: usize| (low.min(at), high.max(at + 1));
+            let (low, high) = (0..axis.seen.len()).map(|at| axis.mirrored(at)).fold((usize::MAX, 0), ends);
+            low..high
+        };
+        let (rows, columns) = (reach(&tile.y), reach(&tile.x));
+        let pitch_bytes = (columns.len() * source.pixel_bytes()).next_multiple_of(PITCH_BYTES);
+        Self { rows, columns, skew_bytes: 0, pitch_bytes }
+    }
+
+    pub fn bytes(&self) -> usize {
+        (self.skew_bytes + self.rows.len() * self.pitch_bytes).next_multiple_of(4)
+    }
+}
+
+/// The bytes from one line of a tile's kept pixels to the next, and of the whole pixel buffer.
+pub(super) fn pixel_bytes(encoding: &Encoding, tile: &Tile) -> (usize, usize) {
+    let (lines, samples) = encoding.lines(tile.y.kept.len(), tile.x.kept.len());
+    let pitch = (samples * encoding.format.bytes()).next_multiple_of(PITCH_BYTES);
+    (pitch, HEADER_BYTES + lines * pitch)
+}
+
+#[derive(CubeLaunch, CubeType)]
+struct Mirror {
+    cells: usize,
+    /// Where the tile begins in the period of the mirrored picture.
+    phase: usize,
+    period: usize,
+    /// The first pixel that was uploaded, and the bytes from one to the next.
+    first: usize,
+    stride_bytes: usize,
+}
+
+#[cube]
+fn byte_offset(mirror: &Mirror, at: usize) -> usize {
+    let folded = (mirror.phase + at) % mirror.period;
+    (min(folded, mirror.period - folded) - mirror.first) * mirror.stride_bytes
+}
+
+#[derive(CubeLaunch, CubeType)]
+struct Level {
+    black: f32,
+    scale: f32,
+}
+
+/// One unit normalises one cell.
+#[cube(launch_unchecked)]
+#[allow(clippy::too_many_arguments)]
+fn pack_kernel(
+    samples: &[u32],
+    planes: &mut [f32],
+    pixels: &mut [u32],
+    down: Mirror,
+    across: Mirror,
+    levels: Sequence<Level>,
+    skew_bytes: usize,
+    sample_bytes: usize,
+    #[comptime] cell: usize,
+) {
+    let (y, x) = (ABSOLUTE_POS_Y as usize, ABSOLUTE_POS_X as usize);
+    if y + x == 0 {
+        pixels[0] = 0;
+    }
+    if y < down.cells && x < across.cells {
+        #[unroll]
+        for plane in 0..levels.len() {
+            let (dy, dx, channel) = comptime![if cell == 2 { (plane / 2, plane % 2, 0) } else { (0, 0, plane) }];
+            let at = skew_bytes
+                + byte_offset(&down, y * cell + dy)
+                + byte_offset(&across, x * cell + dx)
+                + channel * sample_bytes;
+            let word = samples[at / 4];
+            let count = (word >> (at % 4 * 8) as u32) & select(sample_bytes == 1, 0xffu32, 0xffffu32);
+            let sample = select(sample_bytes == 4, f32::reinterpret(word), count as f32);
+            let level = levels.index(plane);
+            planes[(plane * down.cells + y) * across.cells + x] = (sample - level.black) * level.scale;
+        }
+    }
+}
+
+#[derive(CubeLaunch, CubeType)]
+struct Crop {
+    /// Of the network's answer: the first kept value, and the strides of a row and a plane.
+    first: usize,
+    row_stride: usize,
+    plane_stride: usize,
+    height: usize,
+    lines: usize,
+    /// In a line.
+    samples: usize,
+    pitch_words: usize,
+    /// Samples in a pixel of one line: 1 if planar, 3 for RGB, 4 with an opaque alpha.
+    channels: usize,
+    sample_bytes: usize,
+    scale: f32,
+    offset: f32,
+    max: f32,
+}
+
+/// One unit crops, scales and quantises the samples of one word.
+#[cube(launch_unchecked)]
+fn unpack_kernel(answer: &[f32], pixels: &mut [u32], crop: Crop) {
+    let (line, word, per_word) = (ABSOLUTE_POS_Y as usize, ABSOLUTE_POS_X as usize, 4 / crop.sample_bytes);
+    if line < crop.lines && word * per_word < crop.samples {
+        let row = crop.first + line / crop.height * crop.plane_stride + line % crop.height * crop.row_stride;
+        let mut packed = 0u32;
+        for part in 0..per_word {
+            let sample = min(word * per_word + part, crop.samples - 1);
+            let channel = sample % crop.channels;
+            let value = answer[row + channel % 3 * crop.plane_stride + sample / crop.channels];
+            // By its bits, since a shader compiler may assume that no value is infinite.
+            if u32::reinterpret(value) & 0x7f80_0000u32 == 0x7f80_0000u32 {
+                pixels[0] = 1;
+            }
+            let value = select(channel == 3, crop.max, crop.offset + crop.scale * value);
+            let count = (clamp(value, 0.0f32, crop.max) + 0.5f32) as u32;
+            packed |= select(per_word == 1, u32::reinterpret(value), count << (part * crop.sample_bytes * 8) as u32);
+        }
+        pixels[comptime![HEADER_BYTES / 4] + line * crop.pitch_words + word] = packed;
+    }
+}
+
+fn grid(height: usize, width: usize) -> (CubeCount, CubeDim) {
+    let count = CubeCount::Static(width.div_ceil(UNITS_ACROSS) as u32, height.div_ceil(UNITS_DOWN) as u32, 1);
+    (count, CubeDim::new_2d(UNITS_ACROSS as u32, UNITS_DOWN as u32))
+}
+
+/// Normalises, mirrors and splits what a tile sees, and clears the pixel buffer's header.
+pub(super) fn pack(
+    client: &Client,
+    source: &Source,
+    uploaded: &Uploaded,
+    tile: &Tile,
+    kind: NetKind,
+    [samples, planes, pixels]: [&Handle; 3],
+) {
+    let cell = kind.cell_side();
+    let (height, width) = (tile.y.seen.len() / cell, tile.x.seen.len() / cell);
+    assert!(samples.size_in_used() >= uploaded.bytes() as u64, "the samples are within their buffer");
+    assert!(planes.size_in_used() >= (4 * kind.planes() * height * width) as u64, "the planes fit");
+    let mirror = |axis: &Axis, first, stride_bytes| {
+        let phase = axis.seen.start.rem_euclid(axis.period() as isize) as usize;
+        MirrorLaunch::new(axis.seen.len() / cell, phase, axis.period(), first, stride_bytes)
+    };
+    let down = mirror(&tile.y, uploaded.rows.start, uploaded.pitch_bytes);
+    let across = mirror(&tile.x, uploaded.columns.start, source.pixel_bytes());
+    let mut levels = SequenceArg::new();
+    (0..kind.planes()).for_each(|plane| levels.push(LevelLaunch::new(source.black[plane], source.scale[plane])));
+    let ((count, dim), skew, bytes) = (grid(height, width), uploaded.skew_bytes, source.format.bytes());
+    let [samples, planes, pixels] = [samples, planes, pixels].map(|handle| whole(handle, 4));
+    // SAFETY: the buffers were checked above, and `uploaded` covers every pixel that the tile sees.
+    unsafe {
+        pack_kernel::launch_unchecked(
+            client, count, dim, samples, planes, pixels, down, across, levels, skew, bytes, cell,
+        )
+    }
+}
+
+/// Crops, scales and quantises a tile's result.
+pub(super) fn unpack(client: &Client, encoding: &Encoding, tile: &Tile, [answer, pixels]: [&Handle; 2]) {
+    let (row, plane) = (tile.x.seen.len(), tile.y.seen.len() * tile.x.seen.len());
+    let (lines, samples) = encoding.lines(tile.y.kept.len(), tile.x.kept.len());
+    let (pitch, bytes) = pixel_bytes(encoding, tile);
+    assert!(answer.size_in_used() >= (12 * plane) as u64 && pixels.size_in_used() >= bytes as u64, "the pixels fit");
+    let crop = CropLaunch::new(
+        tile.y.margin() * row + tile.x.margin(),
+        row,
+        plane,
+        tile.y.kept.len(),
+        lines,
+        samples,
+        pitch / 4,
+        encoding.channels,
+        encoding.format.bytes(),
+        encoding.scale,
+        encoding.offset,
+        encoding.max,
+    );
+    let (count, dim) = grid(lines, pitch / 4);
+    // SAFETY: the buffers were checked above, and the kept pixels lie within the tile.
+    unsafe { unpack_kernel::launch_unchecked(client, count, dim, whole(answer, 4), whole(pixels, 4), crop) }
+}

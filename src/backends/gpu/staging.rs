@@ -1,0 +1,97 @@
+//! Host-visible buffers that carry one tile to the device and back. They are pooled, since making one is slow.
+
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use rayon::prelude::*;
+
+use super::Gpu;
+use super::pixels::Uploaded;
+use crate::backends::tile::LINES_PER_TASK;
+use crate::backends::{DeviceError, Source};
+
+/// How long a finished submission's callbacks may take on another thread that is polling.
+const CALLBACK_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) fn lost(cause: impl ToString) -> DeviceError {
+    DeviceError::Lost { cause: cause.to_string() }
+}
+
+/// At rest, `up` is mapped and `down` is not.
+pub(super) struct Staging {
+    pub up: wgpu::Buffer,
+    pub down: wgpu::Buffer,
+}
+
+impl Staging {
+    pub fn new(gpu: &Gpu, up_bytes: usize, down_bytes: usize) -> Result<Self, DeviceError> {
+        use wgpu::BufferUsages as Usage;
+        let buffer = |bytes: usize, usage, mapped_at_creation| {
+            let descriptor = wgpu::BufferDescriptor {
+                label: Some("rawburn staging"),
+                size: bytes as u64,
+                usage,
+                mapped_at_creation,
+            };
+            gpu.checked(bytes as u64, |device| device.create_buffer(&descriptor))
+        };
+        Ok(Self {
+            up: buffer(up_bytes, Usage::MAP_WRITE | Usage::COPY_SRC, true)?,
+            down: buffer(down_bytes, Usage::MAP_READ | Usage::COPY_DST, false)?,
+        })
+    }
+
+    pub fn holds(&self, up_bytes: usize, down_bytes: usize) -> bool {
+        self.up.size() >= up_bytes as u64 && self.down.size() >= down_bytes as u64
+    }
+
+    /// Copies a part of the picture into `up`, and hands that to the device.
+    pub fn fill(&self, gpu: &Gpu, source: &Source, part: &Uploaded) -> Result<(), DeviceError> {
+        let mut view = self.up.get_mapped_range_mut(..part.bytes() as u64).map_err(lost)?;
+        let (row_bytes, stride_bytes) =
+            (part.columns.len() * source.pixel_bytes(), source.stride * source.format.bytes());
+        let first = part.rows.start * stride_bytes + part.columns.start * source.pixel_bytes();
+        let mut rest = view.slice(..);
+        let rows: Vec<_> = part.rows.clone().filter_map(|_| rest.split_off(..part.pitch_bytes)).map(Row).collect();
+        rows.into_par_iter().enumerate().with_min_len(LINES_PER_TASK).for_each(|(y, row)| {
+            row.write(&source.bytes[first + y * stride_bytes..][..row_bytes]);
+        });
+        drop(view);
+        gpu.checked(0, |_| self.up.unmap())
+    }
+
+    /// Asks for both buffers back, once the work that is submitted has finished with them.
+    pub fn request(&self, gpu: &Gpu) -> Result<Mapping, DeviceError> {
+        let (sender, receiver) = channel();
+        gpu.checked(0, |_| {
+            for (buffer, mode) in [(&self.up, wgpu::MapMode::Write), (&self.down, wgpu::MapMode::Read)] {
+                let sender = sender.clone();
+                // The receiver is gone if the tile was abandoned.
+                buffer.map_async(mode, .., move |outcome| drop(sender.send(outcome)));
+            }
+        })?;
+        Ok(Mapping(receiver))
+    }
+}
+
+/// One row of a mapped buffer.
+struct Row<'a>(wgpu::WriteOnly<'a, [u8]>);
+
+// SAFETY: it is an exclusive borrow of plain bytes. wgpu grants this to sized types only.
+unsafe impl Send for Row<'_> {}
+
+impl Row<'_> {
+    fn write(mut self, bytes: &[u8]) {
+        self.0.slice(..bytes.len()).copy_from_slice(bytes);
+    }
+}
+
+/// The promise of a staging pair's return.
+pub(super) struct Mapping(Receiver<Result<(), wgpu::BufferAsyncError>>);
+
+impl Mapping {
+    /// Checks that both buffers are mapped. The submission that used them must be done.
+    pub fn check(&self) -> Result<(), DeviceError> {
+        (0..2).try_for_each(|_| self.0.recv_timeout(CALLBACK_PATIENCE).map_err(lost)?.map_err(lost))
+    }
+}

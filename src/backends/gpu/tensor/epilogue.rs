@@ -1,0 +1,125 @@
+//! From sums to maps. Fragments have no layout that a kernel may rely on, so they go through shared memory, one block
+//! at a time; then all units of the cube activate, pool and write whole words.
+
+use cubecl::cmma::{Matrix, MatrixLayout};
+use cubecl::prelude::*;
+use half::f16;
+
+use super::blueprint::{BLOCK, Blueprint, PADDED_BLOCK_WORDS};
+use super::multiply::{Share, Word};
+use crate::backends::gpu::layer::{Role, Sizes};
+
+pub(super) type Pair = Vector<f16, Const<2>>;
+
+/// LeakyReLU on eight values.
+#[cube]
+pub(super) fn activate(word: Word, slope: f32) -> Word {
+    // In two parts: one f16 would be off in the same direction in every layer, and that adds up.
+    let high = f16::cast_from(slope);
+    let (high, low) = (Pair::new(high), Pair::new(f16::cast_from(slope - f32::cast_from(high))));
+    let mut result = word;
+    #[unroll]
+    for lane in 0..4usize {
+        let pair = Pair::reinterpret(word.extract(lane));
+        result.insert(lane, u32::reinterpret(max(pair, fma(pair, high, pair * low))));
+    }
+    result
+}
+
+#[cube]
+fn larger(a: Word, b: Word) -> Word {
+    let mut result = a;
+    #[unroll]
+    for lane in 0..4usize {
+        result.insert(
+            lane,
+            u32::reinterpret(max(Pair::reinterpret(a.extract(lane)), Pair::reinterpret(b.extract(lane)))),
+        );
+    }
+    result
+}
+
+/// Leaves each plane's block number `block` in the stage, as `[plane across][y][x]`.
+#[cube]
+pub(super) fn spill(
+    stage: &mut [Word],
+    sums: &Sequence<Matrix<f32>>,
+    share: &Share,
+    across: usize,
+    #[comptime] block: usize,
+    #[comptime] plan: Blueprint,
+) {
+    let first =
+        (across * comptime![plan.pixels()] + share.row * comptime![plan.width()] + share.column) * PADDED_BLOCK_WORDS;
+    let pitch = comptime![plan.step() * PADDED_BLOCK_WORDS];
+    sync_cube();
+    if share.active {
+        #[unroll]
+        for index in 0..comptime![plan.rows * plan.split()] {
+            let (row, part) = comptime![(index / plan.split(), index % plan.split())];
+            let halves = cmma::cast::<f32, f16, cmma::Plane>(
+                sums.index(comptime![(row * plan.blocks + block) * plan.split() + part]),
+            );
+            let at = first + comptime![row * plan.width() * pitch + part];
+            cmma::store(&mut stage[at..at + 1], &halves, comptime![4 * pitch as u32], MatrixLayout::RowMajor);
+        }
+    }
+    sync_cube();
+}
+
+/// Writes a spilled block of every plane to a map whose sides are `shrink` times shorter: 1, or 2 to pool.
+#[cube]
+fn write_block(
+    stage: &[Word],
+    map: &mut [Word],
+    sizes: &Sizes,
+    #[comptime] block: usize,
+    #[comptime] shrink: usize,
+    #[comptime] plan: Blueprint,
+) {
+    let (rows, columns) = comptime![(plan.height() / shrink, plan.width() / shrink)];
+    let items = comptime![plan.across * rows * columns * 2];
+    let (height, width) = (sizes.height / shrink, sizes.width / shrink);
+    #[unroll]
+    for turn in 0..comptime![items.div_ceil(plan.units())] {
+        let item = comptime![turn * plan.units()] + UNIT_POS as usize;
+        let (line, column, half) = (item / comptime![2 * columns], item / 2 % columns, item % 2);
+        let (y, x) = (CUBE_POS_Z as usize * rows + line % rows, CUBE_POS_Y as usize * columns + column);
+        if item < items && y < height && x < width {
+            let at = (line * comptime![plan.width()] + column) * comptime![shrink * PADDED_BLOCK_WORDS] + half;
+            let mut word = stage[at];
+            if comptime![shrink == 2] {
+                let below = at + comptime![plan.width() * PADDED_BLOCK_WORDS];
+                let right = larger(stage[at + PADDED_BLOCK_WORDS], stage[below + PADDED_BLOCK_WORDS]);
+                word = larger(larger(word, stage[below]), right);
+            }
+            let group = CUBE_POS_X as usize * comptime![plan.outputs() / BLOCK] + line / rows * comptime![plan.blocks];
+            map[(((group + block) * height + y) * width + x) * 2 + half] = activate(word, sizes.slope);
+        }
+    }
+}
+
+/// Activates a cube's sums and writes them, and their pooled map if the layer has one.
+#[cube]
+#[allow(clippy::too_many_arguments, clippy::collapsible_if)]
+pub(super) fn write_maps(
+    stage: &mut [Word],
+    sums: &Sequence<Matrix<f32>>,
+    share: &Share,
+    across: usize,
+    output: &mut [Word],
+    pooled: &mut [Word],
+    sizes: &Sizes,
+    #[comptime] plan: Blueprint,
+) {
+    #[unroll]
+    for block in 0..comptime![plan.blocks] {
+        spill(stage, sums, share, across, block, plan);
+        write_block(&*stage, output, sizes, block, 1usize, plan);
+        if comptime![plan.role == Role::Plain] {
+            if sizes.pool != 0 {
+                write_block(&*stage, pooled, sizes, block, 2usize, plan);
+            }
+        }
+    }
+}

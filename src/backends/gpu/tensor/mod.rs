@@ -1,0 +1,48 @@
+//! The f16 kernel family: an implicit matrix product on cooperative matrices, with f32 sums.
+
+mod blueprint;
+mod epilogue;
+mod kernels;
+mod multiply;
+mod shapes;
+mod weights;
+
+use cubecl::prelude::*;
+
+pub(super) use blueprint::Blueprint;
+pub(super) use shapes::Matrices;
+pub(super) use weights::pack;
+
+use super::layer::{Buffers, Role, Sizes, whole};
+
+/// Maps have a multiple of this many channels, which is the most that a kernel stages at a time.
+pub(super) const CHANNEL_STEP: usize = 32;
+
+/// Channels that lie together in a map.
+pub(super) const CHANNELS_TOGETHER: usize = blueprint::BLOCK;
+
+/// # Safety
+///
+/// Each buffer holds what `sizes` says, and the weights were packed for `plan`.
+pub(super) unsafe fn launch(client: &Client, plan: Blueprint, sizes: &Sizes, buffers: &Buffers) {
+    let groups = if plan.role == Role::Last { 1 } else { sizes.outputs / plan.outputs() };
+    let (across, down) = (sizes.width.div_ceil(plan.width()), sizes.height.div_ceil(plan.height()));
+    let (count, dim) =
+        (CubeCount::Static(groups as u32, across as u32, down as u32), CubeDim::new_1d(plan.units() as u32));
+    let input = whole(buffers.input, if plan.role == Role::First { 4 } else { 16 });
+    let output = whole(buffers.output, if plan.role == Role::Last { 4 } else { 16 });
+    let (weights, biases, small) = (whole(buffers.weights, 16), whole(buffers.biases, 4), whole(buffers.small, 16));
+    let kernel = match plan.role {
+        Role::First => kernels::first::launch_unchecked,
+        Role::Plain => kernels::plain::launch_unchecked,
+        Role::Merge => kernels::merge::launch_unchecked,
+        Role::Last => {
+            // SAFETY: the caller vouches for the buffers, and the kernel keeps within `sizes`.
+            return unsafe {
+                kernels::last::launch_unchecked(client, count, dim, input, weights, biases, output, sizes.arg(), plan)
+            };
+        }
+    };
+    // SAFETY: as above.
+    unsafe { kernel(client, count, dim, input, weights, biases, output, small, sizes.arg(), plan) }
+}

@@ -1,0 +1,82 @@
+//! The device memory that tiles take turns in. One queue runs them in order, so one set of buffers serves them all.
+
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::device::failure;
+use super::network::Packed;
+use super::pixels::{HEADER_BYTES, PITCH_BYTES};
+use crate::backends::DeviceError;
+
+/// The buffers before the maps' slots, in order.
+pub(super) const SAMPLES: usize = 0;
+pub(super) const INPUT: usize = 1;
+pub(super) const ANSWER: usize = 2;
+pub(super) const PIXELS: usize = 3;
+pub(super) const SLOTS: usize = 4;
+
+/// The bytes of every buffer, for an input of `cells` and with these bytes of samples and pixels.
+pub(super) fn sizes(packed: &Packed, cells: usize, sample_bytes: usize, pixel_bytes: usize) -> Vec<usize> {
+    let kind = packed.net.kind();
+    let ends = [sample_bytes, 4 * cells * kind.planes(), 12 * cells * kind.cell_side().pow(2), pixel_bytes];
+    ends.into_iter().chain(packed.plan.slot_bytes(cells)).collect()
+}
+
+/// The sizes for the most demanding square tile of a side: f32 in, and f32 with alpha out.
+pub(super) fn largest_sizes(packed: &Packed, side: usize) -> Vec<usize> {
+    let (kind, kept) = (packed.net.kind(), side.saturating_sub(2 * packed.net.context_cells()));
+    let (seen, kept) = (side * kind.cell_side(), kept * kind.cell_side());
+    let sample_bytes = 4 * side * side * kind.planes() + seen * PITCH_BYTES;
+    sizes(packed, side * side, sample_bytes, HEADER_BYTES + kept * (16 * kept + 3 * PITCH_BYTES))
+}
+
+/// The most that one buffer may hold. Kernels index with 32 bits.
+pub(super) fn buffer_limit(client: &Client) -> usize {
+    client.properties().memory.max_page_size.min(i32::MAX as u64) as usize
+}
+
+#[derive(Default)]
+pub(super) struct Workspace {
+    buffers: Vec<Option<Handle>>,
+}
+
+impl Workspace {
+    /// Buffers of at least these sizes. They grow as needed, and are all given back if the device runs out.
+    pub fn reserve(&mut self, client: &Client, sizes: &[usize]) -> Result<Vec<Handle>, DeviceError> {
+        if let Some(&bytes) = sizes.iter().find(|&&bytes| bytes > buffer_limit(client)) {
+            return Err(DeviceError::OutOfMemory { bytes: bytes as u64 });
+        }
+        self.buffers.resize(sizes.len(), None);
+        let mut outgrown = false;
+        for (buffer, &bytes) in self.buffers.iter_mut().zip(sizes) {
+            outgrown |= buffer.take_if(|handle| handle.size_in_used() < bytes as u64).is_some();
+        }
+        if outgrown {
+            client.memory_cleanup().map_err(failure)?;
+        }
+        let missing = self.buffers.iter().any(Option::is_none);
+        let allocate = |bytes: usize| {
+            client.memory_dedicated_allocation((), |()| client.empty(bytes.max(1).next_multiple_of(PITCH_BYTES)))
+        };
+        let handles: Vec<_> = self
+            .buffers
+            .iter_mut()
+            .zip(sizes)
+            .map(|(buffer, &bytes)| buffer.get_or_insert_with(|| allocate(bytes)).clone())
+            .collect();
+        if missing && let Err(error) = client.check(&handles) {
+            drop(handles);
+            self.release(client);
+            log::debug!("allocation failed: {error}");
+            return Err(DeviceError::OutOfMemory { bytes: sizes.iter().sum::<usize>() as u64 });
+        }
+        Ok(handles)
+    }
+
+    /// Gives the memory back to the driver.
+    pub fn release(&mut self, client: &Client) {
+        self.buffers.clear();
+        // A device that cannot even free memory fails its next use, which is where that is reported.
+        client.memory_cleanup().ok();
+    }
+}

@@ -1,0 +1,34 @@
+//! `rawburn check`: each layer against ndarray.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use rawburn::{Auto, Denoiser};
+
+use crate::engine::{EngineArgs, exit_on_interrupt, print_warnings_of};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    exit_on_interrupt()?;
+    let check = Denoiser::<Auto>::check(&args.engine.net()?, &args.engine.options())?;
+    print_warnings_of(&check.engine);
+    if args.json {
+        println!("{}", serde_json::to_string(&check)?);
+    } else {
+        println!("{} against ndarray, as shares of each layer's peak\n", check.engine);
+        check.layers.iter().for_each(|layer| println!("{:<20} {:.1e}", layer.name, layer.error));
+        match &check.first_wrong {
+            Some(name) => println!("\n{name} is the first layer that differs by more than {:.0e}", check.limit),
+            None => println!("\nEvery layer is within {:.0e}", check.limit),
+        }
+    }
+    Ok(if check.first_wrong.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}

@@ -1,0 +1,31 @@
+//! `rawburn devices`: the adapters that `--device` can name.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use rawburn::{Api, Gpu};
+
+use crate::engine::{exit_on_interrupt, guarded_options};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// List only this graphics API's adapters [env: RAWBURN_API]
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    api: Api,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    exit_on_interrupt()?;
+    let adapters = Gpu::list(&guarded_options().api(args.api))?;
+    if args.json {
+        println!("{}", serde_json::json!({ "adapters": adapters }));
+    } else if adapters.is_empty() {
+        println!("No GPU adapter was found, so rawburn uses the CPU.");
+    } else {
+        adapters.iter().for_each(|adapter| println!("{adapter}, driver {}", adapter.driver));
+    }
+    Ok(ExitCode::SUCCESS)
+}

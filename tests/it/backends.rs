@@ -1,0 +1,71 @@
+//! The fused backends against ndarray, over the family of networks.
+
+use rawburn::{Denoiser, NdArray, Net, NetKind, Options, RandomNet};
+
+use crate::support::{error_share, fused_backends, noise, tolerance};
+
+/// One denoiser of each backend runs every size in turn, so its buffers are reused and regrown.
+fn assert_equal_to_ndarray(net: &Net, sizes: &[(usize, usize)], brightness: f32) {
+    let reference = Denoiser::<NdArray>::new(net).unwrap();
+    let denoisers = fused_backends(net, &Options::new());
+    for (seed, &(height, width)) in sizes.iter().enumerate() {
+        let input: Vec<f32> =
+            noise(net.kind().planes() * height * width, seed as u64).iter().map(|v| v * brightness).collect();
+        let expected = reference.infer(&input, height, width).unwrap();
+        for denoiser in &denoisers {
+            let error = error_share(&denoiser.infer(&input, height, width).unwrap(), &expected);
+            assert!(error < tolerance(denoiser), "{denoiser:?} at {height}x{width}: {error:e}");
+        }
+    }
+}
+
+#[test]
+fn partial_blocks_and_uneven_sides_are_right() {
+    let net = RandomNet::new(NetKind::Bayer).widths(&[12, 40, 72]).build().unwrap();
+    assert_equal_to_ndarray(&net, &[(20, 44), (4, 4), (76, 36), (8, 132), (20, 44)], 1.0);
+}
+
+#[test]
+fn a_head_that_is_wider_than_one_cube_is_right() {
+    for kind in [NetKind::Bayer, NetKind::Linear] {
+        let net = RandomNet::new(kind).widths(&[80]).build().unwrap();
+        assert_equal_to_ndarray(&net, &[(19, 21), (1, 1), (1, 37)], 1.0);
+    }
+}
+
+#[test]
+fn huge_gains_survive_f16() {
+    for (kind, gain) in [(NetKind::Bayer, 1e6), (NetKind::Linear, -3e9)] {
+        let net = RandomNet::new(kind).widths(&[8, 16, 32]).gain(gain).build().unwrap();
+        assert_equal_to_ndarray(&net, &[(24, 40)], 1.0);
+    }
+}
+
+#[test]
+fn very_dark_input_survives_f16() {
+    for root in [false, true] {
+        let net = RandomNet::new(NetKind::Bayer).widths(&[8, 16]).biases(false).root(root).build().unwrap();
+        assert_equal_to_ndarray(&net, &[(16, 24)], 2e-5);
+    }
+}
+
+#[test]
+fn a_batch_is_its_members_one_after_another() {
+    let net = RandomNet::new(NetKind::Bayer).widths(&[4, 8]).build().unwrap();
+    let batch = noise(3 * 4 * 6 * 10, 7);
+    for denoiser in fused_backends(&net, &Options::new()) {
+        let members: Vec<f32> = batch.chunks(4 * 6 * 10).flat_map(|one| denoiser.infer(one, 6, 10).unwrap()).collect();
+        assert_eq!(denoiser.infer(&batch, 6, 10).unwrap(), members, "{denoiser:?}");
+    }
+}
+
+#[test]
+fn impossible_input_is_refused_with_its_cause() {
+    let denoiser = Denoiser::<NdArray>::new(&RandomNet::new(NetKind::Bayer).widths(&[4, 8]).build().unwrap()).unwrap();
+    let refusal = |input: &[f32], height, width| denoiser.infer(input, height, width).unwrap_err().to_string();
+    assert!(refusal(&[0.0; 24], 3, 2).contains("multiples of 2"));
+    assert!(refusal(&[], 0, 2).contains("multiples of 2"));
+    assert!(refusal(&[0.0; 17], 2, 2).contains("17 values"));
+    assert!(refusal(&[f32::NAN; 16], 2, 2).contains("NaN"));
+    assert!(refusal(&[0.0; 16], usize::MAX - 1, 2).contains("up to 16384"));
+}

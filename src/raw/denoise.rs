@@ -90,7 +90,7 @@ impl Photo {
         }
         memory::refit(&mut pixels, region.width * region.height * 3)?;
         if settings.strength > 0.0 {
-            self.run(denoiser, region, &mut pixels, drive)?;
+            self.run(denoiser, region, Scale::of(self, settings.strength), &mut pixels, drive)?;
         }
         Ok(self.finish(region, pixels, settings.strength))
     }
@@ -100,8 +100,8 @@ impl Photo {
         Ok(self.finish(region, memory::zeroed(region.width * region.height * 3)?, 0.0))
     }
 
-    fn run<B: Backend>(&self, denoiser: &Denoiser<B>, region: Region, pixels: &mut [u16], drive: Drive) -> Result<()> {
-        let (net, scale) = (denoiser.net(), Scale::of(self));
+    fn run<B: Backend>(&self, denoiser: &Denoiser<B>, region: Region, scale: Scale, pixels: &mut [u16], drive: Drive) -> Result<()> {
+        let net = denoiser.net();
         let in_rec2020 = net.manifest().colour_space == ColourSpace::Rec2020 && self.sensor() != Sensor::Monochrome;
         let rec2020 = in_rec2020.then(|| Colour::read(&self.tags.root).rec2020());
         let (width, height, levels) = (self.width(), self.height(), self.levels);
@@ -122,7 +122,7 @@ impl Photo {
         };
         let request = Request::new().region(region);
         let Some((_, back)) = rec2020 else {
-            return drive(denoiser.job(&frame, &request.levels(scale.black.into(), u16::MAX.into()), pixels)?);
+            return drive(denoiser.job(&frame, &request.levels(scale.black.into(), scale.white.into()), pixels)?);
         };
         let mut answer: Vec<f32> = memory::zeroed(pixels.len())?;
         drive(denoiser.job(&frame, &request, &mut answer)?)?;
@@ -133,7 +133,7 @@ impl Photo {
 
     /// Everything after the network, whose RGB is in `pixels`.
     fn finish(&self, region: Region, mut pixels: Vec<u16>, strength: f32) -> Denoised {
-        let scale = Scale::of(self);
+        let scale = Scale::of(self, strength);
         let channels = if self.sensor() == Sensor::Monochrome { 1 } else { 3 };
         if channels == 1 {
             // Each colour counts for its share of the sites.
@@ -150,7 +150,7 @@ impl Photo {
                 }
             });
         }
-        highlights::restore(self, region, &mut pixels, channels);
+        highlights::restore(self, region, &mut pixels, scale.white);
         Denoised::new(self, region, pixels, strength)
     }
 }

@@ -13,37 +13,43 @@ use super::{
 };
 use crate::Region;
 
-/// Where black lies among a result's 16-bit counts. White is always the last count.
+/// Where black and white lie among a result's 16-bit counts.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Scale {
     pub black: u16,
+    pub white: u16,
 }
 
 impl Scale {
-    /// The room under black: at least the first, the source's own up to the second, and never over the third.
-    const ROOM: [f32; 3] = [256.0, 2048.0, 8192.0];
+    /// The room under black, for a source with none of its own, for a clean picture, and for one with all its noise.
+    /// It is kept small because LibRaw leaves it in the range of a LinearRaw file, and so renders that much darker.
+    const ROOM: [f32; 3] = [256.0, 1024.0, 4096.0];
 
-    /// Where the room allows, the range is a whole multiple of the source's, so that its counts stay exact.
-    pub fn of(photo: &Photo) -> Self {
-        let ([least, enough, most], top) = (Self::ROOM, f32::from(u16::MAX));
+    /// The least range that may be chosen for being exact: it gives up less than half a bit.
+    const LEAST_RANGE: f32 = 48_000.0;
+
+    /// Where it can be, the range is a whole multiple of the source's, so that the darkest counts stay exact.
+    pub fn of(photo: &Photo, strength: f32) -> Self {
+        let ([least, clean, noisy], top) = (Self::ROOM, f32::from(u16::MAX));
+        let most = (noisy + (clean - noisy) * strength).round();
         if let Samples::Float(_) = photo.raster.samples {
-            return Self { black: enough as u16 };
+            return Self { black: most as u16, white: u16::MAX };
         }
         let (black, range) = (photo.levels.black[0], photo.levels.white[0] - photo.levels.black[0]);
-        let room = (black / range * top).clamp(least, enough);
-        let exact = top - ((top - room) / range).floor() * range;
-        Self { black: u16::nearest(if exact <= most { exact } else { room }) }
+        let black = (black / range * top).round().clamp(least, most);
+        let exact = ((top - black) / range).floor() * range;
+        Self { black: black as u16, white: u16::nearest(if exact >= Self::LEAST_RANGE { black + exact } else { top }) }
     }
 
     #[inline]
     pub fn count(self, share: f32) -> u16 {
-        u16::nearest(f32::from(self.black) + share * f32::from(u16::MAX - self.black))
+        u16::nearest(f32::from(self.black) + share * f32::from(self.white - self.black))
     }
 
     /// With black at 0 and white at 1.
     #[inline]
     pub fn share(self, count: u16) -> f32 {
-        (f32::from(count) - f32::from(self.black)) / f32::from(u16::MAX - self.black)
+        (f32::from(count) - f32::from(self.black)) / f32::from(self.white - self.black)
     }
 }
 
@@ -71,7 +77,7 @@ impl Denoised {
         }
         tags.root.set(tag::SOFTWARE, Value::text(format!("{SOFTWARE}{}", env!("CARGO_PKG_VERSION"))));
         tags.raw.set(tag::NOISE_REDUCTION_APPLIED, Value::fractions(kind::RATIONAL, [strength.into()]));
-        let (scale, filter) = (Scale::of(photo), photo.filter.shifted(x, y));
+        let (scale, filter) = (Scale::of(photo, strength), photo.filter.shifted(x, y));
         Self { shape, samples, scale, region, shown: shown.unwrap_or(shape.whole()), filter, tags }
     }
 
@@ -90,7 +96,7 @@ impl Denoised {
         self.shape.channels
     }
 
-    /// The interleaved samples, in rows. White is at 65535.
+    /// The interleaved samples, in rows.
     pub fn samples(&self) -> &[u16] {
         &self.samples
     }
@@ -98,6 +104,11 @@ impl Denoised {
     /// The sample value of black. It is above 0, so that shadows keep what lies under it.
     pub fn black(&self) -> u16 {
         self.scale.black
+    }
+
+    /// The sample value of white, which clipped highlights have.
+    pub fn white(&self) -> u16 {
+        self.scale.white
     }
 
     /// Writes the picture, replacing any file at `path`. The file appears whole or not at all.

@@ -107,12 +107,12 @@ fn is_noisy<T: Count>(samples: &[T], shape: Shape, filter: &Filter) -> bool {
     probes.clone().filter(stands_out).count() * 20 > probes.count()
 }
 
-/// Sets to white what was clipped in the photo. `out` covers `region`, with `channels` samples a pixel.
-pub(super) fn restore(photo: &Photo, region: Region, out: &mut [u16], channels: usize) {
+/// Sets to white what was clipped in the photo. `out` covers `region`.
+pub(super) fn restore(photo: &Photo, region: Region, out: &mut [u16], white: u16) {
     let (shape, clipping) = (photo.raster.shape, &photo.clipping);
     let near = |y: usize| y.saturating_sub(1)..(y + 2).min(shape.height);
     let is_near = |y: usize| clipping.rows[near(y)].contains(&true);
-    let row_len = region.width * channels;
+    let row_len = out.len() / region.height;
     out.par_chunks_mut(row_len * 64).enumerate().for_each(|(band, rows)| {
         // The blown sites of three rows, each in the place of its number modulo 3.
         let mut blown: [(Option<usize>, Vec<u16>); 3] = Default::default();
@@ -124,10 +124,10 @@ pub(super) fn restore(photo: &Photo, region: Region, out: &mut [u16], channels: 
             }
             if photo.filter.is_mosaic() {
                 let rows = near(y).map(|y| (y, &blown[y % 3].1[..]));
-                restore_mosaic_row(&photo.filter, &rows.collect::<Vec<_>>(), y, region.x, row);
+                restore_mosaic_row(&photo.filter, &rows.collect::<Vec<_>>(), y, region.x, row, white);
             } else {
-                let marks = &blown[y % 3].1[region.x * channels..];
-                row.iter_mut().zip(marks).filter(|(_, mark)| **mark != 0).for_each(|(sample, _)| *sample = u16::MAX);
+                let marks = &blown[y % 3].1[region.x * shape.channels..];
+                row.iter_mut().zip(marks).filter(|(_, mark)| **mark != 0).for_each(|(sample, _)| *sample = white);
             }
         }
     });
@@ -164,7 +164,7 @@ fn find_blown<T: Count>(photo: &Photo, samples: &[T], y: usize, marks: &mut Vec<
 }
 
 /// A colour is clipped at a pixel if its sites within one pixel all are, or half of them along with the pixel's own.
-fn restore_mosaic_row(filter: &Filter, rows: &[(usize, &[u16])], y: usize, left: usize, out: &mut [u16]) {
+fn restore_mosaic_row(filter: &Filter, rows: &[(usize, &[u16])], y: usize, left: usize, out: &mut [u16], white: u16) {
     let own = rows[usize::from(y > 0)].1;
     let sites: [u16; 6] = std::array::from_fn(|x| rows.iter().map(|&(y, _)| mark(filter.colour(x, y))).sum());
     let mut columns = vec![0; own.len() + 2];
@@ -180,7 +180,7 @@ fn restore_mosaic_row(filter: &Filter, rows: &[(usize, &[u16])], y: usize, left:
         for (colour, sample) in pixel.iter_mut().enumerate() {
             let (blown, all) = (blown >> (4 * colour) & 15, all >> (4 * colour) & 15);
             if blown > 0 && (blown == all || own[x] == mark(colour) || own[x] != 0 && 2 * blown >= all) {
-                *sample = u16::MAX;
+                *sample = white;
             }
         }
     }

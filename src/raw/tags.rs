@@ -39,7 +39,7 @@ fn is_about_storage(tag: u16) -> bool {
         | tag::CFA_SIZE | tag::CFA_PATTERN | tag::CFA_PLANE_COLOURS | tag::CFA_LAYOUT | tag::EXIF | tag::GPS
         | tag::INTEROPERABILITY
         // Levels, the visible area and its masked margins.
-        | tag::LINEARIZATION..=tag::WHITE | tag::ACTIVE_AREA | 50830
+        | tag::LINEARIZATION..=tag::WHITE | tag::ACTIVE_AREA | tag::MASKED_AREAS
         // The green split, the raw data's identity and digests, and extra profiles, which lie at offsets.
         | 50733 | 50781 | 50972 | 50973 | 51111 | 50933
         // The preview, interleaving, the noise profile and the settings of JPEG XL.
@@ -115,6 +115,10 @@ impl Tags {
         let mut tags = Self { root: self.root.only(&DESCRIPTIVE), raw: Directory::default(), ..self.clone() };
         tags.root.values.extend(self.root.only(&[tag::SOFTWARE]).values);
         tags.root.set_short(tag::ORIENTATION, 1);
+        for tag in [tag::X_RESOLUTION, tag::Y_RESOLUTION] {
+            tags.root.offer(tag, Value::fractions(kind::RATIONAL, [300.0]));
+        }
+        tags.root.offer(tag::RESOLUTION_UNIT, Value::shorts([2]));
         if let Some(xmp) = tags.root.values.get_mut(&tag::XMP) {
             set_upright(&mut xmp.bytes);
         }

@@ -17,6 +17,9 @@ pub fn tags(source: &Source) -> Result<Tags> {
     for image in others.iter().chain([&root.directory]) {
         check_image(image, source)?;
         tags.raw.values.extend(image.only(&tag::SONY_LENS).values);
+        if image.has(tag::CFA_PATTERN) {
+            tags.raw.values.extend(image.only(&[tag::COMPRESSION]).values);
+        }
     }
     tags.root = root.directory.only(&[&DESCRIPTIVE[..], &[tag::EXIF, tag::GPS]].concat());
     tags.read_exif(&mut reader).unwrap_or_else(|error| log::warn!("no EXIF: {error}"));

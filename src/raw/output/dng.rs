@@ -17,6 +17,10 @@ use crate::{
 /// The side of a tile, whose differences then fit a core's second-level cache.
 const TILE: usize = 256;
 
+/// darktable ignores the black level of a picture with three channels, which turns its shadows magenta, but it does
+/// measure black in masked margins. So this many rows of black lie below the visible area.
+const MASKED_ROWS: usize = 2;
+
 const THUMBNAIL_SIDE: usize = 256;
 const PREVIEW_SIDE: usize = 1024;
 const PREVIEW_QUALITY: u8 = 85;
@@ -81,7 +85,10 @@ fn write_raw<W: Write + Seek + Send>(
     mosaic: bool,
     writer: &mut Writer<W>,
 ) -> io::Result<Directory> {
-    let shape = Shape { channels: if mosaic { 1 } else { picture.channels() }, ..picture.shape };
+    let (channels, visible) = (if mosaic { 1 } else { picture.channels() }, picture.height());
+    let masked = if channels == 3 { MASKED_ROWS } else { 0 };
+    let shape = Shape { width: picture.width(), height: visible + masked, channels };
+    let black_row = vec![picture.black(); TILE * 3];
     // LibRaw misreads a picture of one tile that is wider than it, so there are always two.
     let (width, height) =
         (shape.width.div_ceil(2).next_multiple_of(16).min(TILE), shape.height.next_multiple_of(16).min(TILE));
@@ -89,7 +96,8 @@ fn write_raw<W: Write + Seek + Send>(
     let encode = |index: usize, (encoder, sites): &mut (Encoder, Vec<u16>), out: &mut Vec<u8>| {
         let (x, y) = (index % across * width, index / across * height);
         let tile = Region { x, y, width: width.min(shape.width - x), height: height.min(shape.height - y) };
-        let rows = (0..tile.height).map(|row| &picture.samples[picture.shape.span(tile, row)]);
+        let rows = (0..tile.height)
+            .map(|row| picture.samples.get(picture.shape.span(tile, row)).unwrap_or(&black_row[..tile.width * 3]));
         if !mosaic {
             return encoder.encode(rows, width, height, shape.channels, out);
         }
@@ -110,12 +118,16 @@ fn write_raw<W: Write + Seek + Send>(
     if mosaic {
         describe_mosaic(&mut raw, picture.filter.period(), picture.filter.pattern());
     }
+    if masked > 0 {
+        raw.set(tag::ACTIVE_AREA, Value::longs([0, 0, visible, shape.width]));
+        raw.set(tag::MASKED_AREAS, Value::longs([visible, 0, shape.height, shape.width]));
+    }
     raw.set_long(tag::TILE_WIDTH, width);
     raw.set_long(tag::TILE_HEIGHT, height);
     raw.set(tag::TILE_OFFSETS, Value::longs(tiles.iter().map(|tile| tile.0)));
     raw.set(tag::TILE_BYTES, Value::longs(tiles.iter().map(|tile| tile.1)));
     raw.set(tag::BLACK_SIZE, Value::shorts([1, 1]));
     raw.set(tag::BLACK, Value::shorts(vec![picture.black(); shape.channels]));
-    raw.set(tag::WHITE, Value::shorts(vec![u16::MAX; shape.channels]));
+    raw.set(tag::WHITE, Value::shorts(vec![picture.white(); shape.channels]));
     Ok(raw)
 }

@@ -10,7 +10,10 @@ use image::{
 use rayon::prelude::*;
 
 use super::develop::View;
-use crate::raw::{memory, tiff::tag};
+use crate::raw::{
+    memory,
+    tiff::{Value, tag},
+};
 
 const QUALITY: u8 = 95;
 
@@ -44,6 +47,10 @@ fn metadata(view: &View) -> io::Result<(Vec<u8>, Option<Vec<u8>>)> {
     let mut tags = view.tags();
     let xmp = tags.root.values.remove(&tag::XMP).map(|xmp| xmp.bytes);
     tags.root.remove(&[tag::IPTC]);
+    // EXIF demands these of a compressed picture.
+    tags.root.set_short(tag::YCBCR_POSITIONING, 1);
+    tags.exif.set(tag::COMPONENTS, Value::undefined([1, 2, 3, 0]));
+    tags.exif.set(tag::FLASHPIX_VERSION, Value::undefined(*b"0100"));
     Ok((tags.to_bytes()?, xmp))
 }
 

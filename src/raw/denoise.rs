@@ -100,7 +100,14 @@ impl Photo {
         Ok(self.finish(region, memory::zeroed(region.width * region.height * 3)?, 0.0))
     }
 
-    fn run<B: Backend>(&self, denoiser: &Denoiser<B>, region: Region, scale: Scale, pixels: &mut [u16], drive: Drive) -> Result<()> {
+    fn run<B: Backend>(
+        &self,
+        denoiser: &Denoiser<B>,
+        region: Region,
+        scale: Scale,
+        pixels: &mut [u16],
+        drive: Drive,
+    ) -> Result<()> {
         let net = denoiser.net();
         let in_rec2020 = net.manifest().colour_space == ColourSpace::Rec2020 && self.sensor() != Sensor::Monochrome;
         let rec2020 = in_rec2020.then(|| Colour::read(&self.tags.root).rec2020());
@@ -150,7 +157,7 @@ impl Photo {
                 }
             });
         }
-        highlights::restore(self, region, &mut pixels, scale.white);
+        highlights::restore(self, region, &mut pixels, scale);
         Denoised::new(self, region, pixels, strength)
     }
 }

@@ -1,9 +1,12 @@
 //! Keeps clipped highlights clipped. An editor makes them white only if they are; left a little under, they turn magenta.
 
+use std::ops::RangeInclusive;
+
 use rayon::prelude::*;
 
 use super::{
     Photo,
+    denoised::Scale,
     dng::Levels,
     raster::{Count, Raster, Shape, with_samples},
     sensor::Filter,
@@ -21,10 +24,15 @@ const BINS: usize = ((1.0 - LOWEST_CLIP) / BIN) as usize + 1;
 const PLATEAU_BINS: usize = 3;
 const PLATEAU_SITES: usize = 32;
 
+/// Beside a clipped site, a result above this share of the clipping level counts as clipped too.
+const NEARLY: f32 = 0.98;
+
 /// The level at which a photo clips, and where.
 pub(super) struct Clipping {
     /// The least count that is clipped, by slot of [`Levels`].
     limits: [f32; 4],
+    /// That level as a share of the range.
+    share: f32,
     /// Whether each row may have such a count.
     rows: Vec<bool>,
 }
@@ -36,8 +44,9 @@ impl Clipping {
         with_samples!(&mut raster.samples, samples => {
             let (peaks, histogram) = survey(samples, shape, filter, levels);
             let hidden = plateau(&histogram, shape.len(), || is_noisy(samples, shape, filter));
-            let limits = std::array::from_fn(|slot| levels.count(slot, hidden.unwrap_or(1.0 - BIN)));
-            Self { limits, rows: peaks.into_iter().map(|peak| peak >= lowest(limits)).collect() }
+            let share = hidden.unwrap_or(1.0 - BIN);
+            let limits = std::array::from_fn(|slot| levels.count(slot, share));
+            Self { limits, share, rows: peaks.into_iter().map(|peak| peak >= lowest(limits)).collect() }
         })
     }
 }
@@ -108,7 +117,8 @@ fn is_noisy<T: Count>(samples: &[T], shape: Shape, filter: &Filter) -> bool {
 }
 
 /// Sets to white what was clipped in the photo. `out` covers `region`.
-pub(super) fn restore(photo: &Photo, region: Region, out: &mut [u16], white: u16) {
+pub(super) fn restore(photo: &Photo, region: Region, out: &mut [u16], scale: Scale) {
+    let (white, nearly) = (scale.white, scale.count(photo.clipping.share * NEARLY));
     let (shape, clipping) = (photo.raster.shape, &photo.clipping);
     let near = |y: usize| y.saturating_sub(1)..(y + 2).min(shape.height);
     let is_near = |y: usize| clipping.rows[near(y)].contains(&true);
@@ -124,7 +134,7 @@ pub(super) fn restore(photo: &Photo, region: Region, out: &mut [u16], white: u16
             }
             if photo.filter.is_mosaic() {
                 let rows = near(y).map(|y| (y, &blown[y % 3].1[..]));
-                restore_mosaic_row(&photo.filter, &rows.collect::<Vec<_>>(), y, region.x, row, white);
+                restore_mosaic_row(&photo.filter, &rows.collect::<Vec<_>>(), y, region.x, row, nearly..=white);
             } else {
                 let marks = &blown[y % 3].1[region.x * shape.channels..];
                 row.iter_mut().zip(marks).filter(|(_, mark)| **mark != 0).for_each(|(sample, _)| *sample = white);
@@ -164,7 +174,15 @@ fn find_blown<T: Count>(photo: &Photo, samples: &[T], y: usize, marks: &mut Vec<
 }
 
 /// A colour is clipped at a pixel if its sites within one pixel all are, or half of them along with the pixel's own.
-fn restore_mosaic_row(filter: &Filter, rows: &[(usize, &[u16])], y: usize, left: usize, out: &mut [u16], white: u16) {
+/// `top` runs from the result's level that is nearly clipped to its white.
+fn restore_mosaic_row(
+    filter: &Filter,
+    rows: &[(usize, &[u16])],
+    y: usize,
+    left: usize,
+    out: &mut [u16],
+    top: RangeInclusive<u16>,
+) {
     let own = rows[usize::from(y > 0)].1;
     let sites: [u16; 6] = std::array::from_fn(|x| rows.iter().map(|&(y, _)| mark(filter.colour(x, y))).sum());
     let mut columns = vec![0; own.len() + 2];
@@ -179,8 +197,9 @@ fn restore_mosaic_row(filter: &Filter, rows: &[(usize, &[u16])], y: usize, left:
         let all: u16 = (x.saturating_sub(1)..(x + 2).min(own.len())).map(|x| sites[x % 6]).sum();
         for (colour, sample) in pixel.iter_mut().enumerate() {
             let (blown, all) = (blown >> (4 * colour) & 15, all >> (4 * colour) & 15);
-            if blown > 0 && (blown == all || own[x] == mark(colour) || own[x] != 0 && 2 * blown >= all) {
-                *sample = white;
+            let by_sites = blown == all || own[x] == mark(colour) || own[x] != 0 && 2 * blown >= all;
+            if blown > 0 && (by_sites || *sample >= *top.start()) {
+                *sample = *top.end();
             }
         }
     }

@@ -32,7 +32,7 @@ mod source;
 mod tags;
 mod tiff;
 
-pub use batch::{Batch, Event, Outcome, Report, Stages, Summary, Written};
+pub use batch::{Batch, Event, Outcome, Report, Stages, Summary, Written, serve_decoder};
 pub use demo::{Demo, demo};
 pub use denoise::Settings;
 pub use denoised::Denoised;

@@ -27,7 +27,8 @@ pub struct Photo {
 impl Photo {
     /// Reads a DNG, or any maker's format that rawler knows. The format is told from the content, never the name.
     ///
-    /// Damage to a DNG always gives an error. rawler's decoders are less careful: their panics are caught, but a
+    /// Damage gives an error. rawler's decoders, used for those formats and for JPEG XL, are less careful: their
+    /// panics are caught, but a
     /// crafted maker's note can exhaust memory. [`Batch::isolate`](super::Batch::isolate) contains that too.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Pending::new(Source::open(path.as_ref())?)?.decode(Vec::new())
@@ -121,16 +122,25 @@ impl<'a> Pending<'a> {
         Ok(Some(Filter::read(&header.tags.raw, header.tags.raw.whole(tag::SAMPLES).unwrap_or(1))?.sensor))
     }
 
-    /// `spare` is memory to reuse.
-    pub fn decode(self, spare: Vec<u16>) -> Result<Photo> {
+    /// Whether decoding it takes code that trusts the file.
+    pub fn needs_rawler(&self) -> bool {
+        let Self::Dng(_, header) = self else { return true };
+        header.tags.raw.whole(tag::COMPRESSION) == Some(tag::JPEG_XL.into())
+    }
+
+    /// The picture as it is stored, with the tags that explain it. `spare` is memory to reuse.
+    pub fn stored(self, spare: Vec<u16>) -> Result<(Raster, Tags)> {
         self.sensor()?;
-        let (raster, tags) = match self {
-            Self::Dng(source, header) => (header.decode(&source, spare)?, header.tags),
+        match self {
+            Self::Dng(source, header) => Ok((header.decode(&source, spare)?, header.tags)),
             Self::Maker(source, tags) => {
                 drop(spare);
-                maker::decode(&source, tags)?
+                maker::decode(&source, tags)
             }
-        };
-        Photo::new(raster, tags)
+        }
+    }
+
+    pub fn decode(self, spare: Vec<u16>) -> Result<Photo> {
+        self.stored(spare).and_then(|(raster, tags)| Photo::new(raster, tags))
     }
 }

@@ -45,6 +45,8 @@ impl fmt::Display for Sensor {
     }
 }
 
+pub(super) const SUPER_CCD: &str = "Super CCD sensors, whose sites are staggered";
+
 /// Red is 0, green 1 and blue 2.
 const X_TRANS: [[u8; 6]; 6] = [
     [1, 1, 0, 1, 1, 2],
@@ -79,7 +81,7 @@ impl Filter {
             return Err(unsupported(format!("a mosaic with {channels} samples a pixel")));
         }
         if raw.whole(tag::CFA_LAYOUT).unwrap_or(1) != 1 {
-            return Err(unsupported("Super CCD sensors, whose sites are staggered"));
+            return Err(unsupported(SUPER_CCD));
         }
         let codes = raw.get(tag::CFA_PATTERN).ok_or_else(|| damaged("it gives no colour pattern"))?;
         let codes: Vec<u8> = codes.numbers().map(|code| code as u8).collect();

@@ -133,6 +133,7 @@ impl Tags {
     /// Ends a file with the EXIF and GPS directories and the first directory, which also gets `image`'s tags.
     pub fn finish<W: Write + Seek>(&self, mut writer: Writer<W>, image: Directory) -> io::Result<W> {
         let mut root = self.root.clone();
+        root.remove(&[tag::EXIF, tag::GPS, tag::SUB_IFDS]);
         root.values.extend(image.values);
         for (tag, directory) in [(tag::EXIF, &self.exif), (tag::GPS, &self.gps)] {
             if !directory.values.is_empty() {

@@ -4,5 +4,7 @@ mod backends;
 mod cpu;
 mod goldens;
 mod models;
+#[cfg(feature = "cli")]
+mod photos;
 mod support;
 mod tiling;

@@ -19,14 +19,14 @@ use rawburn::{
 };
 use serde_json::{Value, json};
 
-use crate::engine::EngineArgs;
+use crate::engine::{EngineArgs, INTERRUPTED, exit_interrupted};
 
-/// The status that shells give a command which Ctrl-C has ended.
-const INTERRUPTED: u8 = 130;
+/// Makes this program a decoder for another copy of itself. It is no part of the command line that users see.
+pub const DECODER_ARGUMENT: &str = "--serve-decoder";
 
 const BAR_STEPS: u64 = 100_000;
 
-const EXAMPLES: &str = "\
+pub const EXAMPLES: &str = "\
 Examples:
   rawburn denoise IMG_0001.CR3                     writes IMG_0001-denoised.dng beside it
   rawburn denoise shoot --recursive -o clean       a whole tree; run it again to resume
@@ -85,7 +85,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     // A second Ctrl-C does not wait. What it leaves is hidden, and the next run removes it.
     ctrlc::set_handler(move || {
         if flag.swap(true, Relaxed) {
-            std::process::exit(INTERRUPTED.into());
+            exit_interrupted();
         }
     })?;
 
@@ -93,6 +93,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut batch = Batch::new(&args.inputs).settings(settings).stop_on(stop.clone());
     batch = batch.recursive(args.recursive).overwrite(args.overwrite).compare(args.compare);
     batch = args.format.into_iter().fold(args.output.iter().fold(batch, Batch::output), Batch::format);
+    if let Ok(program) = std::env::current_exe() {
+        batch = batch.isolate([program.into_os_string(), DECODER_ARGUMENT.into()]);
+    }
     let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed} gone, {eta} left")?;
     let bar = ProgressBar::new(BAR_STEPS).with_style(style);
     let summary = batch.run(&args.engine.nets()?, &args.engine.options(), |event| match event {

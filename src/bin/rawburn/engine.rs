@@ -9,7 +9,7 @@ use rawburn::{Api, BackendKind, Denoiser, Info, Net, Options, Precision};
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Model and backend")]
 pub struct EngineArgs {
-    /// An .onnx or .dtmodel file to use in place of the shipped model
+    /// An .onnx or .dtmodel file, or an installed model's name, to use in place of the shipped model
     #[arg(long, value_name = "FILE")]
     pub model: Option<PathBuf>,
     /// What runs the network
@@ -47,7 +47,7 @@ impl EngineArgs {
     /// Every network of the model.
     pub fn nets(&self) -> Result<Vec<Net>> {
         Ok(match &self.model {
-            Some(path) => Net::open_all(path)?,
+            Some(path) => crate::store::open(path)?,
             None => vec![Net::shipped()],
         })
     }

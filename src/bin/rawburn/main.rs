@@ -2,19 +2,22 @@
 
 mod bench;
 mod check;
+mod completions;
 mod demo;
 mod denoise;
 mod devices;
 mod engine;
 mod infer;
+mod models;
+mod store;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// A fast neural denoiser for camera raw photos.
 #[derive(Parser)]
-#[command(name = "rawburn", version)]
+#[command(name = "rawburn", version, after_help = denoise::EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -34,9 +37,16 @@ enum Command {
     Devices(devices::Args),
     /// Compare each layer of a backend with the ndarray reference
     Check(check::Args),
+    /// List models with their licences, or install one
+    Models(models::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == denoise::DECODER_ARGUMENT) {
+        return ExitCode::from(u8::from(rawburn::raw::serve_decoder().is_err()));
+    }
     let outcome = match Cli::parse().command {
         Command::Denoise(args) => denoise::run(&args),
         Command::Demo(args) => demo::run(&args),
@@ -44,6 +54,8 @@ fn main() -> ExitCode {
         Command::Bench(args) => bench::run(&args),
         Command::Devices(args) => devices::run(&args),
         Command::Check(args) => check::run(&args),
+        Command::Models(args) => models::run(&args),
+        Command::Completions(args) => completions::run(&args, Cli::command()),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -11,13 +11,14 @@ use std::{
 
 use super::{
     Batch, Event, Outcome, Report, Stages, Summary, Written,
+    isolate::Worker,
     plan::Task,
     room::{Buffers, Room},
 };
 use crate::{
     Denoiser, Error, Job, Net, Options,
     raw::{
-        Sensor,
+        Photo, Sensor,
         denoise::no_network,
         error::{RawError, Result},
         memory,
@@ -54,6 +55,8 @@ struct Run<'a> {
     /// Why a denoiser could not be opened, which ends the batch.
     fatal: OnceLock<Error>,
     room: Room,
+    /// Decoding processes with nothing to do.
+    workers: Mutex<Vec<Worker>>,
     device: Mutex<()>,
     /// How far each file that needs work has come.
     shares: Mutex<Vec<f64>>,
@@ -93,6 +96,7 @@ pub fn run(
         slots: nets.iter().map(|net| Slot { net, asked: Once::new(), opened: OnceLock::new() }).collect(),
         fatal: OnceLock::new(),
         room: Room::new(lanes * LANE_PIXELS),
+        workers: Mutex::default(),
         device: Mutex::new(()),
         shares: Mutex::new(vec![0.0; work.len()]),
         tell,
@@ -155,7 +159,7 @@ impl Run<'_> {
         self.go_on()?;
 
         let Buffers { counts, mut pixels } = take(&mut place.buffers);
-        let photo = pending.decode(counts)?;
+        let photo = self.decode(pending, task, counts)?;
         let (slot, region) = (self.slot(photo.sensor())?, self.batch.settings.region(&photo)?);
         memory::refit_resident(&mut pixels, region.width * region.height * 3)?;
         seconds.decode += clock.lap();
@@ -189,6 +193,17 @@ impl Run<'_> {
         let (sensor, model) = (photo.sensor(), slot.net.manifest().name.clone());
         place.buffers = Buffers { counts: photo.into_spare(), pixels: picture.samples };
         Ok(Written { width: region.width, height: region.height, sensor, model, comparison, seconds })
+    }
+
+    fn decode(&self, pending: Pending, task: &Task, spare: Vec<u16>) -> Result<Photo> {
+        let worker = self.batch.decoder.as_deref().filter(|_| pending.needs_rawler()).and_then(|command| {
+            let idle = lock(&self.workers).pop();
+            idle.or_else(|| Worker::start(command).inspect_err(|error| log::warn!("no decoding process: {error}")).ok())
+        });
+        let Some(mut worker) = worker else { return pending.decode(spare) };
+        let stored = worker.decode(&task.source, pending.likely_pixels(), spare, &self.batch.stop);
+        lock(&self.workers).extend(Some(worker).filter(Worker::is_sound));
+        stored.and_then(|(raster, tags)| Photo::new(raster, tags))
     }
 
     fn go_on(&self) -> Result<()> {

@@ -1,15 +1,18 @@
 //! [`Batch`]: many files, with the device kept busy.
 
+mod isolate;
 mod lanes;
 mod plan;
 mod report;
 mod room;
 
 use std::{
+    ffi::OsString,
     path::PathBuf,
     sync::{Arc, atomic::AtomicBool},
 };
 
+pub use isolate::serve_decoder;
 pub use report::{Event, Outcome, Report, Stages, Summary, Written};
 
 use super::{Format, Settings, error::Result};
@@ -29,6 +32,7 @@ pub struct Batch {
     overwrite: bool,
     compare: bool,
     stop: Arc<AtomicBool>,
+    decoder: Option<Vec<OsString>>,
 }
 
 impl Batch {
@@ -70,6 +74,12 @@ impl Batch {
     /// A flag that stops the batch once it is set. Files that are not done by then fail as interrupted.
     pub fn stop_on(self, stop: Arc<AtomicBool>) -> Self {
         Self { stop, ..self }
+    }
+
+    /// Decodes the makers' formats and JPEG XL in child processes, so that a file which crashes or hangs its decoder
+    /// fails alone. `command` is a program, with its arguments, that calls [`serve_decoder`].
+    pub fn isolate(self, command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self { decoder: Some(command.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// Runs the batch, giving each photo the first of `nets` that suits its sensor. `tell` is called from any thread.

@@ -27,10 +27,6 @@ const RECORD_BYTES: u64 = 128;
 /// One code can end a whole block of 64 samples.
 const MOST_SAMPLES_A_BYTE: u64 = 256;
 
-pub fn is_ciff(source: &Source) -> bool {
-    source.array::<8>(6).is_ok_and(|mark| &mark == b"HEAPCCDR")
-}
-
 pub fn tags(source: &Source) -> Result<Tags> {
     let records = records(source)?;
     let number = |record, index: usize, size: usize| {
@@ -50,12 +46,12 @@ pub fn tags(source: &Source) -> Result<Tags> {
     }
     let owner = records.get(&OWNER).and_then(|text| text.split(|&byte| byte == 0).next());
     owner.into_iter().filter(|name| !name.is_empty()).for_each(|name| tags.exif.set(tag::OWNER, Value::text(name)));
-    // Canon counts exposure in 32nds of a stop.
+    // Canon counts exposure in 32nds of a stop. Some cameras record only what they aimed for, in fields 4 and 5.
     let stops = |index| short(SHOT, index).filter(|&value| value != 0.0).map(|value| value / 32.0);
     let focal_units = short(SETTINGS, 25).filter(|&units| units > 0.0).unwrap_or(1.0);
     for (tag, value) in [
-        (tag::F_NUMBER, stops(4).map(|stops| (stops / 2.0).exp2())),
-        (tag::EXPOSURE_TIME, stops(5).map(|stops| (-stops).exp2())),
+        (tag::F_NUMBER, stops(21).or(stops(4)).map(|stops| (stops / 2.0).exp2())),
+        (tag::EXPOSURE_TIME, stops(22).or(stops(5)).map(|stops| (-stops).exp2())),
         (tag::FOCAL_LENGTH, short(FOCAL_LENGTH, 1).map(|length| length / focal_units)),
     ] {
         let value = value.filter(|value| (1e-6..1e6).contains(value));

@@ -4,7 +4,7 @@ use std::{collections::HashMap, io::Cursor};
 
 use rawler::{
     RawImage,
-    decoders::RawMetadata,
+    decoders::{Camera, RawMetadata},
     formats::tiff::{DirectoryWriter, TiffError, TiffWriter},
     imgop::{Point, Rect, xyz::Illuminant},
     rawimage::RawPhotometricInterpretation,
@@ -13,17 +13,29 @@ use rawler::{
 use crate::raw::{
     colour::D65,
     error::{Result, damaged, unsupported},
-    sensor::describe_mosaic,
+    sensor::{SUPER_CCD, describe_mosaic},
     tags::Tags,
     tiff::{Directory, Value, kind, tag},
 };
 
+/// The camera that `root` names, if rawler knows it.
+pub fn known_camera(root: &Directory) -> Option<&'static Camera> {
+    let key = (root.text(tag::MAKE)?, root.text(tag::MODEL)?, String::new());
+    rawler::global_loader().get_cameras().get(&key)
+}
+
+/// rawler turns a Super CCD's picture by 45 degrees, after which it would pass for Bayer.
+pub fn check_camera(camera: &Camera) -> Result<()> {
+    if camera.hints.iter().any(|hint| hint.starts_with("fuji_rotation")) {
+        return Err(unsupported(SUPER_CCD));
+    }
+    Ok(())
+}
+
 /// The sensor, its levels, its areas and its colours.
 pub fn image(image: &RawImage, tags: &mut Tags) -> Result<()> {
     let camera = &image.camera;
-    if image.fuji_rotation_width.is_some() || camera.hints.iter().any(|hint| hint.starts_with("fuji_rotation")) {
-        return Err(unsupported("Super CCD sensors, whose sites are staggered"));
-    }
+    check_camera(camera)?;
     if ![1, 3].contains(&image.cpp) {
         return Err(unsupported(format!("pictures with {} samples a pixel", image.cpp)));
     }
@@ -84,11 +96,7 @@ fn matrices(known: &HashMap<Illuminant, Vec<f32>>) -> Directory {
 
 /// The matrices of the camera that `root` names, if rawler has them.
 pub fn known_matrices(root: &Directory) -> Directory {
-    let camera = || {
-        let key = (root.text(tag::MAKE)?, root.text(tag::MODEL)?, String::new());
-        rawler::global_loader().get_cameras().get(&key)
-    };
-    camera().map(|camera| matrices(&camera.color_matrix)).unwrap_or_default()
+    known_camera(root).map(|camera| matrices(&camera.color_matrix)).unwrap_or_default()
 }
 
 /// Adds the EXIF and GPS tags that the file's own directories lacked, such as a lens named from the maker's note.

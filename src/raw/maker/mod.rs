@@ -29,11 +29,16 @@ pub fn inspect(source: &Source) -> Result<Tags> {
         let what = format!("{} bytes; the limit for formats other than DNG is 4 GB", source.len());
         return Err(RawError::TooLarge { what });
     }
-    if ciff::is_ciff(source) { ciff::tags(source) } else { screen::tags(source) }
+    match source.array::<14>(0) {
+        Ok(front) if front.ends_with(b"HEAPCCDR") => ciff::tags(source),
+        Ok(front) if front.starts_with(b"FUJIFILM") => screen::fujifilm_tags(source),
+        _ => screen::tags(source),
+    }
 }
 
 /// The stored picture, and `tags` with what rawler knows added.
 pub fn decode(source: &Source, mut tags: Tags) -> Result<(Raster, Tags)> {
+    describe::known_camera(&tags.root).map_or(Ok(()), describe::check_camera)?;
     let file = RawSource::new_from_shared_vec(Arc::new(source.read(0, source.len())?));
     let params = RawDecodeParams::default();
     let decoder = contained(|| rawler::get_decoder(&file).map_err(translate))?;
@@ -70,6 +75,10 @@ fn translate(error: RawlerError) -> RawError {
         RawlerError::Unsupported { make, model, .. } if make.is_empty() && model.is_empty() => RawError::NotRaw,
         RawlerError::Unsupported { what, make, model, .. } => {
             unsupported(format!("this file of the camera {:?} ({})", format!("{make} {model}"), what.escape_debug()))
+        }
+        // Such as Nikon's High Efficiency compression, and Sigma's Foveon files.
+        RawlerError::DecoderFailed(cause) if cause.contains("not supported") || cause.contains("not implemented") => {
+            unsupported(format!("this kind of file ({})", cause.lines().next().unwrap_or_default()))
         }
         RawlerError::DecoderFailed(cause) => damaged(cause.lines().next().unwrap_or_default()),
     }

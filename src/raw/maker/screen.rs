@@ -5,11 +5,12 @@ use crate::raw::{
     memory,
     source::Source,
     tags::{DESCRIPTIVE, Tags},
-    tiff::{Directory, Reader, tag},
+    tiff::{Directory, Order, Reader, tag},
 };
 
 pub fn tags(source: &Source) -> Result<Tags> {
     let Some(mut reader) = Reader::new(source) else { return Ok(Tags::default()) };
+    reader.check_chain()?;
     let root = reader.root()?;
     // Makers bend TIFF, so a directory that makes no sense here is left for rawler to judge.
     let others: Vec<Directory> = reader.images(&root).into_iter().flatten().map(|found| found.directory).collect();
@@ -24,6 +25,24 @@ pub fn tags(source: &Source) -> Result<Tags> {
     tags.root = root.directory.only(&[&DESCRIPTIVE[..], &[tag::EXIF, tag::GPS]].concat());
     tags.read_exif(&mut reader).unwrap_or_else(|error| log::warn!("no EXIF: {error}"));
     Ok(tags)
+}
+
+/// A RAF file lists its parts at fixed places, and keeps its EXIF at the front of a JPEG preview.
+pub fn fujifilm_tags(source: &Source) -> Result<Tags> {
+    /// The JPEG's first marker, then that of EXIF with its length and name.
+    const BEFORE_EXIF: u64 = 12;
+    let part = |at| -> Result<(u64, u64)> {
+        let [offset, len] =
+            [source.array::<4>(at)?, source.array(at + 4)?].map(|field| Order::Big.number(&field).into());
+        source.check(offset, len).map(|()| (offset, len))
+    };
+    let ((preview, len), _picture) = (part(84)?, part(100)?);
+    let exif = source.read(preview + BEFORE_EXIF, len.saturating_sub(BEFORE_EXIF).min(u16::MAX.into()))?;
+    // Its thumbnail and its sizes are the preview's.
+    let mut tags = Tags::from_bytes(&exif).unwrap_or_default();
+    tags.root = tags.root.only(&[&DESCRIPTIVE[..], &[tag::PRIVATE_DATA]].concat());
+    tags.exif.remove(&[tag::PIXEL_WIDTH, tag::PIXEL_HEIGHT, tag::COMPONENTS, tag::FLASHPIX_VERSION]);
+    Ok(Tags { raw: Directory::default(), ..tags })
 }
 
 fn check_image(image: &Directory, source: &Source) -> Result<()> {

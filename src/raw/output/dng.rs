@@ -89,9 +89,7 @@ fn write_raw<W: Write + Seek + Send>(
     let masked = if channels == 3 { MASKED_ROWS } else { 0 };
     let shape = Shape { width: picture.width(), height: visible + masked, channels };
     let black_row = vec![picture.black(); TILE * 3];
-    // LibRaw misreads a picture of one tile that is wider than it, so there are always two.
-    let (width, height) =
-        (shape.width.div_ceil(2).next_multiple_of(16).min(TILE), shape.height.next_multiple_of(16).min(TILE));
+    let (width, height) = (tile_width(shape.width, mosaic), shape.height.next_multiple_of(16).min(TILE));
     let across = shape.width.div_ceil(width);
     let encode = |index: usize, (encoder, sites): &mut (Encoder, Vec<u16>), out: &mut Vec<u8>| {
         let (x, y) = (index % across * width, index / across * height);
@@ -126,8 +124,14 @@ fn write_raw<W: Write + Seek + Send>(
     raw.set_long(tag::TILE_HEIGHT, height);
     raw.set(tag::TILE_OFFSETS, Value::longs(tiles.iter().map(|tile| tile.0)));
     raw.set(tag::TILE_BYTES, Value::longs(tiles.iter().map(|tile| tile.1)));
-    raw.set(tag::BLACK_SIZE, Value::shorts([1, 1]));
+    // With no size for its pattern: given one, even the default 1 x 1, RawTherapee misreads a level for each channel.
     raw.set(tag::BLACK, Value::shorts(vec![picture.black(); shape.channels]));
     raw.set(tag::WHITE, Value::shorts(vec![picture.white(); shape.channels]));
     Ok(raw)
+}
+
+/// LibRaw misreads a picture of one tile that is wider than it, and a mosaic that is exactly two tiles wide.
+fn tile_width(width: usize, mosaic: bool) -> usize {
+    let tile = width.div_ceil(2).next_multiple_of(16).min(TILE);
+    if mosaic && 2 * tile == width { tile + 16 } else { tile }
 }

@@ -80,6 +80,20 @@ impl<'a> Reader<'a> {
         self.directory(self.first)
     }
 
+    /// Fails if the chain of directories from the root comes back on itself.
+    pub fn check_chain(&mut self) -> Result<()> {
+        let mut offset = self.first;
+        while offset != 0 {
+            let is_loop = self.seen.contains(&offset);
+            offset = match self.directory(offset) {
+                Err(error) if is_loop => return Err(error),
+                found => found.map_or(0, |found| found.next),
+            };
+        }
+        self.seen.clear();
+        Ok(())
+    }
+
     /// The directories under and after the root, each of which may describe an image.
     pub fn images(&mut self, root: &Found) -> Vec<Result<Found>> {
         let links = |found: &Found| {

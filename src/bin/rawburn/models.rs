@@ -1,0 +1,82 @@
+//! `rawburn models`: lists models with their licences, and installs published ones.
+
+use std::{io::Write, process::ExitCode};
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+use rawburn::Net;
+use serde_json::json;
+
+use crate::store::{PUBLISHED, Published};
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Args {
+    /// Print the list as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show a model's terms, download it, check it and unpack it, for use as --model NAME
+    Install {
+        #[arg(value_parser = PUBLISHED.map(|model| model.name), ignore_case = true)]
+        name: String,
+        /// Download from this address, such as a mirror
+        #[arg(long, env = "RAWBURN_MODEL_URL")]
+        url: Option<String>,
+        /// Expect this SHA-256 in place of the published file's
+        #[arg(long, value_name = "HEX", env = "RAWBURN_MODEL_SHA256")]
+        sha256: Option<String>,
+    },
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    match &args.action {
+        Some(Action::Install { name, url, sha256 }) => install(name, url.as_deref(), sha256.as_deref())?,
+        None => list(args.json)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list(as_json: bool) -> Result<()> {
+    let shipped = Net::shipped();
+    let (name, licence) = (&shipped.manifest().name, &shipped.manifest().licence);
+    let mut models =
+        vec![json!({"name": name, "networks": [shipped.kind()], "licence": licence, "status": "built in"})];
+    for model in &PUBLISHED {
+        let path = model.folder().ok().filter(|folder| folder.is_dir());
+        let (status, path) =
+            (if path.is_some() { "installed" } else { "not installed" }, path.map(|path| path.display().to_string()));
+        models.push(json!({"name": model.name, "networks": model.networks, "licence": model.licence, "status": status, "path": path}));
+    }
+    let mut out = std::io::stdout();
+    if as_json {
+        return Ok(writeln!(out, "{:#}", json!({"version": 1, "models": models}))?);
+    }
+    writeln!(out, "{:<10}{:<16}{:<20}STATUS", "NAME", "NETWORKS", "LICENCE")?;
+    for model in &models {
+        let [name, licence, status] = ["name", "licence", "status"].map(|key| model[key].as_str().unwrap_or("unknown"));
+        let networks: Vec<_> =
+            model["networks"].as_array().into_iter().flatten().filter_map(|kind| kind.as_str()).collect();
+        let place = model["path"].as_str().map(|path| format!(" in {path}")).unwrap_or_default();
+        writeln!(out, "{name:<10}{:<16}{licence:<20}{status}{place}", networks.join(", "))?;
+    }
+    Ok(())
+}
+
+fn install(name: &str, url: Option<&str>, sha256: Option<&str>) -> Result<()> {
+    let model = Published::named(name).context("no such model")?;
+    let (url, mut out) = (url.unwrap_or(model.url), std::io::stdout());
+    writeln!(out, "Licence: {}\n{}\n\nDownloading {url}", model.licence, model.terms)?;
+    let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{wide_bar} {bytes}, {eta} left")?);
+    let folder = model.install(url, sha256.unwrap_or(model.sha256), |done, total| {
+        total.into_iter().for_each(|total| bar.set_length(total));
+        bar.set_position(done);
+    });
+    bar.finish_and_clear();
+    Ok(writeln!(out, "Installed in {}. Use it with --model {}", folder?.display(), model.name)?)
+}

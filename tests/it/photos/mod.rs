@@ -1,0 +1,12 @@
+//! Camera files in and results out, through the library and the command.
+
+mod batches;
+mod corruption;
+mod fixtures;
+mod formats;
+mod install;
+mod levels;
+mod metadata;
+mod refusals;
+mod sensors;
+mod storage;

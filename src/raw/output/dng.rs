@@ -88,7 +88,7 @@ fn write_raw<W: Write + Seek + Send>(
     let (channels, visible) = (if mosaic { 1 } else { picture.channels() }, picture.height());
     let masked = if channels == 3 { MASKED_ROWS } else { 0 };
     let shape = Shape { width: picture.width(), height: visible + masked, channels };
-    let black_row = vec![picture.black(); TILE * 3];
+    let black_row = vec![picture.black(); shape.width * 3];
     let (width, height) = (tile_width(shape.width, mosaic), shape.height.next_multiple_of(16).min(TILE));
     let across = shape.width.div_ceil(width);
     let encode = |index: usize, (encoder, sites): &mut (Encoder, Vec<u16>), out: &mut Vec<u8>| {

@@ -38,8 +38,10 @@ PEER_SECONDS = 2.0
 # The photo must take no longer than ONNX Runtime needs for this many tiles.
 PEER_TILES = 30
 SMALL, LARGE = (4000, 6000), (12650, 18974)
-# A photo's own pictures: the file as read, its 16-bit mosaic, and the 16-bit RGB result.
-PICTURE_BYTES_PER_PIXEL = 2 + 2 + 6
+# A photo's own pictures: its 16-bit mosaic, and the 16-bit RGB result.
+PICTURE_BYTES_PER_PIXEL = 2 + 6
+# All else is fixed: the default budget for tiles, and 0.1 GB for the program and its weights.
+FIXED_GB = 0.64
 
 T = TypeVar("T")
 
@@ -149,7 +151,7 @@ def photos(rawburn: Path, scratch: Path, rounds: int, peer_tile_ms: float) -> li
         (f"24 MP: time over ONNX Runtime's for {PEER_TILES} tiles", 1e3 * small_seconds / PEER_TILES / peer_tile_ms, 1),
         ("24 MP: peak memory, GB", small_peak / 1e9, 1.5),
         ("240 MP: time per pixel over 24 MP's", large_seconds / large / (small_seconds / small), 1.2),
-        ("240 MP: bytes for each further pixel", (large_peak - small_peak) / (large - small), PICTURE_BYTES_PER_PIXEL),
+        ("240 MP: memory besides the pictures, GB", (large_peak - large * PICTURE_BYTES_PER_PIXEL) / 1e9, FIXED_GB),
     ]
     return [Target(*limit, at_least=False) for limit in limits]
 

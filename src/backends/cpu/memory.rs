@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut, Range};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use memmap2::MmapMut;
+use rayon::prelude::*;
 
 use super::isa::LINE;
 use crate::backends::DeviceError;
@@ -14,7 +15,7 @@ pub(super) struct Buffer(MmapMut);
 impl Buffer {
     pub fn new(floats: usize) -> Result<Self, DeviceError> {
         let bytes = floats.max(1).saturating_mul(size_of::<f32>());
-        let pages = MmapMut::map_anon(bytes).map_err(|_| DeviceError::OutOfMemory { bytes: bytes as u64 })?;
+        let pages = MmapMut::map_anon(bytes).map_err(|_| out_of_memory(floats))?;
         // Huge pages spare most page faults and TLB misses. Where the system has none, small ones serve.
         #[cfg(target_os = "linux")]
         let _ = pages.advise(memmap2::Advice::HugePage);
@@ -34,6 +35,18 @@ impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [f32] {
         bytemuck::cast_slice_mut(&mut self.0)
     }
+}
+
+/// Zeros that the whole pool writes. The allocator would clear reused memory on one thread.
+pub(super) fn parallel_zeros(floats: usize) -> Result<Vec<f32>, DeviceError> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(floats).map_err(|_| out_of_memory(floats))?;
+    values.par_extend(rayon::iter::repeat_n(0.0, floats).with_min_len(1 << 16));
+    Ok(values)
+}
+
+fn out_of_memory(floats: usize) -> DeviceError {
+    DeviceError::OutOfMemory { bytes: (floats as u64).saturating_mul(size_of::<f32>() as u64) }
 }
 
 /// The workspaces that no run is using: never more than there have been runs at once.

@@ -24,12 +24,12 @@ use rayon::prelude::*;
 use self::head::COLOURS;
 use self::isa::Isa;
 use self::map::Region;
-use self::memory::Spares;
+use self::memory::{Spares, parallel_zeros};
 use self::pass::{Means, Pass};
 use self::regions::Regions;
 use self::team::Team;
 use self::weights::Weights;
-use super::{DeviceError, Planes, Watcher, zeroed};
+use super::{DeviceError, Planes, Watcher};
 use crate::net::Net;
 
 /// A network with its weights transformed for this processor. Any number of threads may run it at once.
@@ -91,7 +91,7 @@ impl CpuNet {
             input.channels == kind.planes() && input.height.is_multiple_of(grid) && input.width.is_multiple_of(grid)
         );
         let (height, width) = (kept.height * kind.cell_side(), kept.width * kind.cell_side());
-        let mut values = zeroed(COLOURS * height * width)?;
+        let mut values = parallel_zeros(COLOURS * height * width)?;
         if !values.is_empty() {
             let regions = Regions::new(&self.net, input.height, input.width, kept);
             let workers = rayon::current_num_threads();

@@ -3,11 +3,16 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use pulp::{Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::isa::Isa;
+
+/// How long a worker waits for the others before it goes back to the pool. There it would soon sleep, and waking it for
+/// the next layer can take as long as a small layer does.
+const STAY_AWAKE: Duration = Duration::from_micros(1000);
 
 /// Floats that several threads use at once, each writing places that no other touches.
 #[derive(Clone, Copy)]
@@ -53,13 +58,18 @@ impl Team<'_> {
         let (isa, workers, tasks) = (self.isa, self.workers, job.tasks());
         // Neighbouring tasks share input, so a worker claims a run of them; runs shrink so that all end together.
         let run_from = |first: usize| first..first + (tasks - first).div_ceil(2 * workers);
-        let next = AtomicUsize::new(0);
+        let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let claim =
             || next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| (n < tasks).then(|| run_from(n).end));
         let share = self.scratch.len() / workers;
         self.scratch.par_chunks_exact_mut(share).take(tasks).with_max_len(1).for_each(|scratch| {
             while let Ok(first) = claim() {
                 isa.run(Work { job, tasks: run_from(first), scratch });
+                done.fetch_add(run_from(first).len(), Ordering::Relaxed);
+            }
+            let idle = Instant::now();
+            while done.load(Ordering::Relaxed) < tasks && idle.elapsed() < STAY_AWAKE {
+                std::thread::yield_now();
             }
         });
     }

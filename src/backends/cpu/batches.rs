@@ -12,7 +12,7 @@ const RESIDENT_FLOATS: usize = (640 << 10) / 4;
 /// The most blocks in a batch when they do.
 const SMALL_BATCH: usize = 2 * ROW_GROUP;
 /// The most blocks in a batch when the weights come from further away, once for each batch.
-const LARGE_BATCH: usize = 4 * ROW_GROUP;
+const LARGE_BATCH: usize = 3 * ROW_GROUP;
 /// Fetching a task's weights takes about as long as multiplying this many more blocks by them.
 const WEIGHTS_COST_BLOCKS: usize = 4;
 /// Transforming a task's inputs takes about as long as computing this many more vectors of outputs.

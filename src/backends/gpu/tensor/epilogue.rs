@@ -11,12 +11,15 @@ use crate::backends::gpu::layer::{Role, Sizes};
 
 pub(super) type Pair = Vector<f16, Const<2>>;
 
+/// Keeps the bits of an f32 that an f16 has room for. A cast there and back would be optimised away.
+const F16_MANTISSA_MASK: u32 = 0xffff_e000;
+
 /// LeakyReLU on eight values.
 #[cube]
 pub(super) fn activate(word: Word, slope: f32) -> Word {
     // In two parts: one f16 would be off in the same direction in every layer, and that adds up.
-    let high = f16::cast_from(slope);
-    let (high, low) = (Pair::new(high), Pair::new(f16::cast_from(slope - f32::cast_from(high))));
+    let high = f32::reinterpret(u32::reinterpret(slope) & F16_MANTISSA_MASK);
+    let (high, low) = (Pair::new(f16::cast_from(high)), Pair::new(f16::cast_from(slope - high)));
     let mut result = word;
     #[unroll]
     for lane in 0..4usize {

@@ -1,6 +1,7 @@
 //! [`Gpu`]: an open wgpu device, with CubeCL on it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use burn::tensor::StreamId;
@@ -12,8 +13,15 @@ use cubecl::wgpu::{AutoCompiler, MemoryConfiguration, RuntimeOptions, WgpuDevice
 use super::adapters::{AdapterInfo, Found};
 use crate::backends::{DeviceError, contain};
 
-/// Launches in one submission. Few, so that the device begins a pass while the rest of it is being encoded.
+/// Launches in one submission: a whole pass of a network with four levels.
 const LAUNCHES_PER_SUBMISSION: usize = 32;
+
+/// A wait polls for this long before it sleeps, since waking takes a quarter as long as a small tile.
+const SPIN: Duration = Duration::from_millis(1);
+
+/// After that it naps for this share of the time so far, and so overshoots by little.
+const NAPS_PER_WAIT: u32 = 200;
+const LONGEST_NAP: Duration = Duration::from_millis(1);
 
 /// An open GPU, which denoisers, Burn and a host application can share. Clones are the same device.
 ///
@@ -56,8 +64,8 @@ impl Gpu {
         contain(|| {
             let (device, queue) = block_on(request(&adapter))?;
             let setup = WgpuSetup { instance, backend: adapter.get_info().backend, adapter, device, queue };
-            let tasks_max = std::env::var("TUNE_TASKS").map_or(LAUNCHES_PER_SUBMISSION, |v| v.parse().unwrap());
-            let options = RuntimeOptions { tasks_max, memory_config: MemoryConfiguration::default() };
+            let options =
+                RuntimeOptions { tasks_max: LAUNCHES_PER_SUBMISSION, memory_config: MemoryConfiguration::default() };
             let registered = cubecl::wgpu::try_init_device(setup.clone(), options).map_err(unavailable)?;
             let client = cubecl::Device::from(registered.clone()).client();
             Ok(Self(Arc::new(Opened { setup, info, registered, client, stream: StreamId::allocate() })))
@@ -123,12 +131,12 @@ impl Gpu {
 
     /// Records commands and submits them.
     pub(super) fn submit(&self, record: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<Submission, DeviceError> {
-        let index = self.checked(0, |device| {
+        self.checked(0, |device| {
             let mut encoder = device.create_command_encoder(&Default::default());
             record(&mut encoder);
-            self.queue().submit([encoder.finish()])
-        })?;
-        Ok(Submission { index, at: Instant::now() })
+            self.queue().submit([encoder.finish()]);
+            self.submitted()
+        })
     }
 
     /// Waits until a submission is done or the deadline passes, and says whether it is done.
@@ -138,27 +146,41 @@ impl Gpu {
         deadline: Option<Instant>,
         timeout: Duration,
     ) -> Result<bool, DeviceError> {
-        let allowed = timeout.saturating_sub(work.at.elapsed());
-        let patience = deadline.map_or(allowed, |at| at.saturating_duration_since(Instant::now()).min(allowed));
-        let poll = wgpu::PollType::Wait { submission_index: Some(work.index.clone()), timeout: Some(patience) };
-        match self.device().poll(poll) {
-            Ok(_) => Ok(true),
-            Err(wgpu::PollError::Timeout) if patience < allowed => Ok(false),
-            Err(wgpu::PollError::Timeout) => Err(DeviceError::TimedOut { seconds: timeout.as_secs_f64() }),
-            Err(error) => Err(DeviceError::Lost { cause: error.to_string() }),
+        // wgpu panics if a timed wait runs out while another thread polls, so waits that may run out poll instead.
+        let spin_until = Instant::now() + if self.info().software { Duration::ZERO } else { SPIN };
+        loop {
+            self.device().poll(wgpu::PollType::Poll).map_err(|error| DeviceError::Lost { cause: error.to_string() })?;
+            let now = Instant::now();
+            if work.done.load(Ordering::Acquire) {
+                return Ok(true);
+            } else if now - work.at > timeout {
+                return Err(DeviceError::TimedOut { seconds: timeout.as_secs_f64() });
+            } else if deadline.is_some_and(|deadline| now >= deadline) {
+                return Ok(false);
+            } else if now > spin_until {
+                std::thread::sleep(((now - work.at) / NAPS_PER_WAIT).min(LONGEST_NAP));
+            }
         }
+    }
+
+    /// Stands for everything that the queue has now.
+    fn submitted(&self) -> Submission {
+        let done = Arc::new(AtomicBool::new(false));
+        let flag = done.clone();
+        self.queue().on_submitted_work_done(move || flag.store(true, Ordering::Release));
+        Submission { done, at: Instant::now() }
     }
 
     /// Waits for the launches that write a buffer, and checks that they all ran.
     pub(super) fn finish(&self, handle: &Handle, timeout: Duration) -> Result<(), DeviceError> {
-        self.resolve(handle)?;
-        self.wait(&self.submit(|_| ())?, None, timeout).map(drop)
+        self.with_client(|client| client.flush().and_then(|()| client.check([handle]))).map_err(failure)?;
+        self.wait(&self.submitted(), None, timeout).map(drop)
     }
 }
 
 /// Commands that the queue has.
 pub(super) struct Submission {
-    index: wgpu::SubmissionIndex,
+    done: Arc<AtomicBool>,
     at: Instant,
 }
 

@@ -82,58 +82,46 @@ impl GpuEngine {
     /// Launches each different kernel once, which compiles it.
     fn build(&self) -> Result<Vec<KernelBuild>, DeviceError> {
         let (steps, side) = (&self.packed.plan.steps, self.packed.net.grid_cells());
-        let firsts =
-            (0..steps.len()).filter(|&layer| steps[..layer].iter().all(|step| step.kernel != steps[layer].kernel));
-        self.with_buffers(side * side, 0, 0, |client, buffers| {
+        let is_new = |&layer: &usize| steps[..layer].iter().all(|step| step.kernel != steps[layer].kernel);
+        self.with_desk([side; 2], 0, 0, |desk| {
             let build = |layer: usize| {
                 let started = Instant::now();
-                self.pass(client, buffers, side, side, Some(layer)).run(None)?;
-                client.check(buffers).map_err(failure)?;
+                desk.pass(Some(layer)).run(None)?;
+                desk.client.check(&desk.buffers).map_err(failure)?;
                 let name = format!("{:?} ({})", steps[layer].role, self.packed.net.layers()[layer].name).to_lowercase();
                 Ok(KernelBuild { name, seconds: started.elapsed().as_secs_f64() })
             };
-            firsts.map(build).collect()
+            (0..steps.len()).filter(is_new).map(build).collect()
         })
     }
 
-    /// Runs `work` with the workspace, grown for an input of `cells` and these bytes of samples and pixels.
-    pub(super) fn with_buffers<T>(
+    /// Runs `work` with the workspace, grown for an input of these sides and these bytes of samples and pixels.
+    fn with_desk<T>(
         &self,
-        cells: usize,
+        sides: [usize; 2],
         sample_bytes: usize,
         pixel_bytes: usize,
-        work: impl FnOnce(&Client, &[Handle]) -> Result<T, DeviceError>,
+        work: impl FnOnce(&mut Desk) -> Result<T, DeviceError>,
     ) -> Result<T, DeviceError> {
-        let mut workspace = lock(&self.workspace);
-        let sizes = workspace::sizes(&self.packed, cells, sample_bytes, pixel_bytes);
-        self.gpu.with_client(|client| work(client, &workspace.reserve(client, &sizes)?))
-    }
-
-    /// A pass from the workspace's input to its answer.
-    pub(super) fn pass<'a>(
-        &'a self,
-        client: &'a Client,
-        buffers: &'a [Handle],
-        height: usize,
-        width: usize,
-        only: Option<usize>,
-    ) -> Pass<'a> {
-        let input = View { buffer: &buffers[INPUT], offset: 0, strides: [height * width, width, 1] };
-        let (packed, weights, slots, output) = (&self.packed, &self.weights, &buffers[SLOTS..], (&buffers[ANSWER], 0));
-        Pass { client, packed, weights, slots, height, width, input, output, only }
+        let workspace = &mut *lock(&self.workspace);
+        let sizes = workspace::sizes(&self.packed, sides[0] * sides[1], sample_bytes, pixel_bytes);
+        self.gpu.with_client(|client| {
+            let buffers = workspace.reserve(client, &sizes)?;
+            work(&mut Desk { engine: self, client, workspace, buffers, sides })
+        })
     }
 
     /// Runs `work` with `input` in the workspace.
     pub(super) fn with_input<T>(
         &self,
         input: &Planes,
-        work: impl FnOnce(&Client, &[Handle]) -> Result<T, DeviceError>,
+        work: impl FnOnce(&mut Desk) -> Result<T, DeviceError>,
     ) -> Result<T, DeviceError> {
-        self.with_buffers(input.height * input.width, 0, 0, |client, buffers| {
-            let (buffer, offset) = self.gpu.resolve(&buffers[INPUT])?;
+        self.with_desk([input.height, input.width], 0, 0, |desk| {
+            let (buffer, offset) = self.gpu.resolve(&desk.buffers[INPUT])?;
             let bytes = bytemuck::cast_slice(&input.values);
             self.gpu.checked(bytes.len() as u64, |_| self.gpu.queue().write_buffer(&buffer, offset, bytes))?;
-            work(client, buffers)
+            work(desk)
         })
     }
 
@@ -145,14 +133,16 @@ impl GpuEngine {
         receive: impl FnOnce(&mut wgpu::CommandEncoder, &wgpu::Buffer, u64),
     ) -> Result<Submission, DeviceError> {
         let kind = self.packed.net.kind();
-        let (height, width) = (tile.y.seen.len() / kind.cell_side(), tile.x.seen.len() / kind.cell_side());
-        self.with_buffers(height * width, part.bytes(), pixels::pixel_bytes(encoding, tile).1, |client, buffers| {
-            let (buffer, offset) = self.gpu.resolve(&buffers[SAMPLES])?;
+        let sides = [&tile.y, &tile.x].map(|axis| axis.seen.len() / kind.cell_side());
+        self.with_desk(sides, part.bytes(), pixels::pixel_bytes(encoding, tile).1, |desk| {
+            let [samples, input, answer, pixels] = [SAMPLES, INPUT, ANSWER, PIXELS].map(|at| desk.buffers[at].clone());
+            let (buffer, offset) = self.gpu.resolve(&samples)?;
             self.gpu.submit(|encoder| send(encoder, &buffer, offset))?;
-            pixels::pack(client, source, part, tile, kind, [&buffers[SAMPLES], &buffers[INPUT], &buffers[PIXELS]]);
-            self.pass(client, buffers, height, width, None).run(None)?;
-            pixels::unpack(client, encoding, tile, [&buffers[ANSWER], &buffers[PIXELS]]);
-            let (buffer, offset) = self.gpu.resolve(&buffers[PIXELS])?;
+            pixels::pack(desk.client, source, part, tile, kind, [&samples, &input, &pixels]);
+            desk.queue_pass()?;
+            pixels::unpack(desk.client, encoding, tile, [&answer, &pixels]);
+            desk.client.check([&input]).map_err(failure)?;
+            let (buffer, offset) = self.gpu.resolve(&pixels)?;
             self.gpu.submit(|encoder| receive(encoder, &buffer, offset))
         })
     }
@@ -180,13 +170,57 @@ impl GpuEngine {
     }
 }
 
+/// The workspace, ready for an input of certain sides.
+pub(super) struct Desk<'a> {
+    engine: &'a GpuEngine,
+    pub client: &'a Client,
+    workspace: &'a mut Workspace,
+    buffers: Vec<Handle>,
+    sides: [usize; 2],
+}
+
+impl GpuEngine {
+    fn pass<'a>(
+        &'a self,
+        client: &'a Client,
+        buffers: &'a [Handle],
+        sides: [usize; 2],
+        only: Option<usize>,
+    ) -> Pass<'a> {
+        let [height, width] = sides;
+        let input = View { buffer: &buffers[INPUT], offset: 0, strides: [height * width, width, 1] };
+        let (packed, weights, slots, output) = (&self.packed, &self.weights, &buffers[SLOTS..], (&buffers[ANSWER], 0));
+        Pass { client, packed, weights, slots, height, width, input, output, only }
+    }
+}
+
+impl Desk<'_> {
+    /// A pass from the workspace's input to its answer, or one layer of it.
+    pub fn pass(&self, only: Option<usize>) -> Pass<'_> {
+        self.engine.pass(self.client, &self.buffers, self.sides, only)
+    }
+
+    /// Queues a whole pass.
+    pub fn queue_pass(&mut self) -> Result<(), DeviceError> {
+        let Self { engine, client, workspace, buffers, sides } = self;
+        // Exclusive, or a recording would take in what other users of the device launch meanwhile.
+        let replay = || workspace.replay(client, *sides, || engine.pass(client, buffers, *sides, None).run(None));
+        client.exclusive(|| contain(replay).and_then(|()| client.flush().map_err(failure))).map_err(failure)?
+    }
+
+    /// Waits for the answer, and checks that every launch ran.
+    pub fn finish(&self) -> Result<(), DeviceError> {
+        self.engine.gpu.finish(&self.buffers[ANSWER], self.engine.timeout)
+    }
+}
+
 impl Drop for GpuEngine {
     fn drop(&mut self) {
         // CubeCL keeps a device for the life of the process, and with it whatever is not given back here.
         let released = contain(|| {
+            *lock(&self.workspace) = Workspace::default();
             self.weights.clear();
-            self.gpu.with_client(|client| lock(&self.workspace).release(client));
-            Ok(())
+            self.gpu.with_client(|client| client.memory_cleanup()).map_err(failure)
         });
         released.unwrap_or_else(|error| log::debug!("could not give GPU memory back: {error}"));
     }
@@ -221,11 +255,11 @@ impl Engine for GpuEngine {
         let cell = self.packed.net.kind().cell_side();
         let (height, width) = (input.height * cell, input.width * cell);
         let mut values = zeroed::<f32>(3 * height * width)?;
-        self.with_input(input, |client, buffers| {
-            self.pass(client, buffers, input.height, input.width, None).run(watcher)?;
-            self.gpu.finish(&buffers[ANSWER], self.timeout)?;
+        self.with_input(input, |desk| {
+            desk.pass(None).run(watcher)?;
+            desk.finish()?;
             let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
-            bytes.copy_from_slice(&read(client, &buffers[ANSWER], bytes.len())?);
+            bytes.copy_from_slice(&read(desk.client, &desk.buffers[ANSWER], bytes.len())?);
             Ok(())
         })?;
         Ok(Planes { channels: 3, height, width, values })

@@ -53,6 +53,8 @@ pub(super) struct Sizes {
     pub column_stride: usize,
     /// Where this member of a batch begins in the network's input or output, in values.
     pub offset: usize,
+    /// How many places along a row one cube of the tensor kernels takes.
+    pub run: usize,
 }
 
 impl Sizes {
@@ -72,6 +74,7 @@ impl Sizes {
             self.row_stride,
             self.column_stride,
             self.offset,
+            self.run,
         )
     }
 }

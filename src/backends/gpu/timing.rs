@@ -1,37 +1,37 @@
-//! Timing passes on the GPU, by the host's clock.
+//! Timing on the GPU: whole passes by the host's clock, and layers by the device's.
 
 use std::time::{Duration, Instant};
 
+use cubecl::future::block_on;
+
 use super::GpuEngine;
-use super::workspace::ANSWER;
+use super::staging::lost;
 use crate::backends::{DeviceError, Planes, Times};
 
-/// Long enough for the device to reach its working clock rate.
-const PASS_BUDGET: Duration = Duration::from_millis(300);
-const LAYER_BUDGET: Duration = Duration::from_millis(10);
+/// An idle GPU takes some tenths of a second to reach its working clock rate.
+const PASS_BUDGET: Duration = Duration::from_millis(600);
+const LAYER_BUDGET: Duration = Duration::from_millis(5);
 
-/// Launches are repeated for about this long before one wait, so that the wait itself hardly counts.
-const BURST: Duration = Duration::from_millis(3);
-const MOST_REPEATS: u128 = 32;
+/// A layer is launched this often between two timestamps, so the gaps between launches count.
+const LAYER_REPEATS: u32 = 8;
 
 pub(super) fn time(engine: &GpuEngine, input: &Planes) -> Result<Times, DeviceError> {
-    engine.with_input(input, |client, buffers| {
-        let each = |only: Option<usize>, repeats: u32| {
+    engine.with_input(input, |desk| {
+        let pass = Times::median(PASS_BUDGET, || {
             let started = Instant::now();
-            for _ in 0..repeats {
-                engine.pass(client, buffers, input.height, input.width, only).run(None)?;
-            }
-            engine.gpu.finish(&buffers[ANSWER], engine.timeout)?;
-            Ok(started.elapsed() / repeats)
+            desk.queue_pass()?;
+            desk.finish()?;
+            Ok(started.elapsed())
+        })?;
+        let layer = |layer: usize| {
+            let window = desk.client.profile_start().map_err(lost)?;
+            let launched = (0..LAYER_REPEATS).try_for_each(|_| desk.pass(Some(layer)).run(None));
+            let timed = desk.client.profile_end(window).map_err(lost)?;
+            launched.and_then(|()| desk.finish())?;
+            let ticks = block_on(timed.resolve()).ok_or_else(|| lost("the device gave no timestamps"))?;
+            Ok(ticks.duration() / LAYER_REPEATS)
         };
-        let pass = Times::median(PASS_BUDGET, || each(None, 1))?;
-        if std::env::var("TUNE_QUEUED").is_ok() {
-            eprintln!("queued {:?}", Times::median(PASS_BUDGET, || each(None, 16))?);
-        }
-        let layers = (0..engine.packed.plan.steps.len()).map(|layer| {
-            let repeats = (BURST.as_nanos() / each(Some(layer), 1)?.as_nanos().max(1)).clamp(1, MOST_REPEATS) as u32;
-            Times::median(LAYER_BUDGET, || each(Some(layer), repeats))
-        });
+        let layers = (0..engine.packed.plan.steps.len()).map(|index| Times::median(LAYER_BUDGET, || layer(index)));
         Ok(Times { pass, layers: layers.collect::<Result<_, _>>()? })
     })
 }

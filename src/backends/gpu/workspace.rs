@@ -1,12 +1,16 @@
 //! The device memory that tiles take turns in. One queue runs them in order, so one set of buffers serves them all.
 
+use cubecl::client::Graph;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::device::failure;
 use super::network::Packed;
 use super::pixels::{HEADER_BYTES, PITCH_BYTES};
-use crate::backends::DeviceError;
+use crate::backends::{DeviceError, contain};
+
+/// A picture's tiles come in at most four sizes, and the check tile is a fifth. This leaves room for a second picture.
+const RECORDED_PASSES: usize = 10;
 
 /// The buffers before the maps' slots, in order.
 pub(super) const SAMPLES: usize = 0;
@@ -38,6 +42,8 @@ pub(super) fn buffer_limit(client: &Client) -> usize {
 #[derive(Default)]
 pub(super) struct Workspace {
     buffers: Vec<Option<Handle>>,
+    /// Recorded passes over these buffers, by the input's height and width, oldest first.
+    passes: Vec<([usize; 2], Graph)>,
 }
 
 impl Workspace {
@@ -52,6 +58,7 @@ impl Workspace {
             outgrown |= buffer.take_if(|handle| handle.size_in_used() < bytes as u64).is_some();
         }
         if outgrown {
+            self.passes.clear();
             client.memory_cleanup().map_err(failure)?;
         }
         let missing = self.buffers.iter().any(Option::is_none);
@@ -73,8 +80,32 @@ impl Workspace {
         Ok(handles)
     }
 
+    /// Queues the launches that `launch` makes on these buffers for an input of these sides. They are recorded the first
+    /// time and replayed after, since CubeCL takes longer to make a launch than a fast GPU takes to run a small one.
+    pub fn replay(
+        &mut self,
+        client: &Client,
+        sides: [usize; 2],
+        launch: impl FnOnce() -> Result<(), DeviceError>,
+    ) -> Result<(), DeviceError> {
+        let at = match self.passes.iter().position(|(known, _)| *known == sides) {
+            Some(at) => at,
+            None => {
+                client.graph_prepare().and_then(|()| client.start_capture()).map_err(failure)?;
+                let (launched, graph) = (contain(launch), client.stop_capture().map_err(failure));
+                self.passes.drain(..self.passes.len().saturating_sub(RECORDED_PASSES - 1));
+                self.passes.push((sides, launched.and(graph)?));
+                self.passes.len() - 1
+            }
+        };
+        // SAFETY: a recording is dropped before any of its buffers, and the weights outlive the workspace's contents.
+        // Only the holder of the workspace uses the buffers, and always on one stream.
+        unsafe { self.passes[at].1.replay() }.map_err(failure)
+    }
+
     /// Gives the memory back to the driver.
-    pub fn release(&mut self, client: &Client) {
+    fn release(&mut self, client: &Client) {
+        self.passes.clear();
         self.buffers.clear();
         // A device that cannot even free memory fails its next use, which is where that is reported.
         client.memory_cleanup().ok();

@@ -8,10 +8,16 @@ use super::layer::{Buffers, Role, Sizes, whole};
 use super::taps::{LayerTaps, Taps};
 
 /// Maps have a multiple of this many channels, which is the most that a unit computes.
-pub(super) const CHANNEL_STEP: usize = 16;
+pub(super) const CHANNEL_STEP: usize = 8;
 
 /// Channels that lie together in a map.
 pub(super) const CHANNELS_TOGETHER: usize = 4;
+
+/// With two quads of outputs, this is as many sums as fit in registers.
+const PIXELS_PER_UNIT: usize = 8;
+
+/// A layer with fewer units than this leaves a large GPU idle, so each unit takes one quad of outputs, not two.
+const ENOUGH_UNITS: usize = 16384;
 
 /// The compile-time shape of a portable kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,19 +37,14 @@ impl Blueprint {
     /// The blueprint for a layer whose map, in the largest tile, has these sizes.
     pub fn choose(role: Role, sizes: &Sizes, cell: usize) -> Self {
         let columns = 1 + sizes.pool as usize;
-        let (dim, cell) = if role == Role::Last { ([16, 8, 1], cell) } else { ([16, 2, 4], 1) };
-        if let Ok(text) = std::env::var(format!("TUNEP_{role:?}")) {
-            let v: Vec<usize> = text.split(',').map(|v| v.parse().unwrap()).collect();
-            return Self {
-                role,
-                rows: (v[0] / columns).next_multiple_of(columns),
-                columns,
-                quads: v[1],
-                cell,
-                dim: if role == Role::Last { dim } else { [v[2], v[3], v[4]] },
-            };
-        }
-        Self { role, rows: 4 / columns, columns, quads: 2, cell, dim }
+        let sparse = sizes.height * sizes.width * sizes.outputs / (PIXELS_PER_UNIT * 8) < ENOUGH_UNITS;
+        let (quads, dim, cell) = match role {
+            Role::Last => (1, [16, 8, 1], cell),
+            _ if sparse => (1, [16, 2, 4], 1),
+            Role::Merge => (2, [16, 2, 4], 1),
+            Role::First | Role::Plain => (2, [16, 4, 2], 1),
+        };
+        Self { role, rows: PIXELS_PER_UNIT / columns, columns, quads, cell, dim }
     }
 
     /// The shape of a unit's pooled pixels.

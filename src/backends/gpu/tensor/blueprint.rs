@@ -8,6 +8,9 @@ pub(super) const BLOCK: usize = 16;
 /// Words from one pixel of a single staged block to the next. The third keeps fragment loads off each other's banks.
 pub(super) const PADDED_BLOCK_WORDS: usize = 3;
 
+/// Words from one cell of the head's f32 answers to the next: a block of them, and one to pad.
+pub(super) const ANSWER_WORDS: usize = 5;
+
 /// A cube is `down` x `across` planes. Each plane owns `rows` rows of `fragment` pixels, by `blocks` blocks of outputs.
 /// In a merge, the four planes down are the four phases, and their pixels lie two apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,8 +28,8 @@ pub(in crate::backends::gpu) struct Blueprint {
     pub across: usize,
     /// Blocks of the input that are staged at a time.
     pub depth: usize,
-    /// Whether the next blocks are fetched into registers while these are multiplied.
-    pub prefetch: bool,
+    /// The least length of a loop over patches, in the units of [`Self::repeats`].
+    pub loop_length: usize,
     /// Pixels along a cell's side, for the head.
     pub cell: usize,
 }
@@ -41,6 +44,8 @@ pub(super) struct Patch {
     pub taps_x: usize,
     /// The distance between a plane's pixels. At 2, a row holds its even pixels and then its odd ones.
     pub step: usize,
+    /// Rows of weights that are staged with it: one for each output, or in a merge for each output of each phase.
+    pub weight_rows: usize,
 }
 
 impl Patch {
@@ -53,13 +58,18 @@ impl Patch {
         self.height * self.width * 2 * self.depth
     }
 
-    fn words(&self) -> usize {
+    /// Its size in the stage, where its weights follow it.
+    pub fn words(&self) -> usize {
         self.height * self.width * self.pixel_words()
     }
 
-    /// Words of weights that one plane reads for one block of input.
-    pub fn weight_words(&self, blueprint: &Blueprint) -> usize {
-        self.taps_y * self.taps_x * blueprint.blocks * BLOCK * 2
+    /// Words from one row of weights to the next. A row is `[block][x][y]`, padded to an odd count as pixels are.
+    pub fn weight_pitch(&self) -> usize {
+        2 * self.depth * self.taps_x * self.taps_y + 1
+    }
+
+    pub fn weight_words(&self) -> usize {
+        self.weight_rows * self.weight_pitch()
     }
 }
 
@@ -100,30 +110,58 @@ impl Blueprint {
 
     /// The patch under the 3x3 taps. The first layer stages three pixels of four planes as one block.
     pub(super) fn patch(&self) -> Patch {
-        let (height, width, step) = (self.height() + 2, self.width(), self.step());
+        let (height, width, step, weight_rows) = (self.height() + 2, self.width(), self.step(), self.outputs());
         match self.role {
-            Role::First => Patch { height, width, depth: 1, taps_y: 3, taps_x: 1, step },
-            _ => Patch { height, width: width + 2, depth: self.depth, taps_y: 3, taps_x: 3, step },
+            Role::First => Patch { height, width, depth: 1, taps_y: 3, taps_x: 1, step, weight_rows },
+            _ => Patch { height, width: width + 2, depth: self.depth, taps_y: 3, taps_x: 3, step, weight_rows },
         }
     }
 
     /// The patch of a merge's small map.
     pub(super) fn low_patch(&self) -> Patch {
-        Patch { height: self.rows + 2, width: self.fragment + 2, depth: 2, taps_y: 2, taps_x: 2, step: 1 }
+        let (height, width) = (self.rows + 2, self.fragment + 2);
+        Patch { height, width, depth: 1, taps_y: 2, taps_x: 2, step: 1, weight_rows: 4 * self.outputs() }
     }
 
-    /// The shared buffer, which holds patches and then results.
+    /// One block of the last layer's result, as the head reads it.
+    pub(super) fn head_patch(&self) -> Patch {
+        Patch {
+            height: self.height(),
+            width: self.width(),
+            depth: 1,
+            taps_y: 1,
+            taps_x: 1,
+            step: 1,
+            weight_rows: BLOCK,
+        }
+    }
+
+    /// How many patches one round of a loop takes, to make it `loop_length` long. A product counts 2 and a load 3.
+    pub(super) fn repeats(&self, patch: &Patch) -> usize {
+        let (passes, columns) = (patch.depth * patch.taps_x * self.split(), self.blocks * self.split());
+        let loads = patch.taps_y * (columns + 1) + (self.rows - 1) * patch.step;
+        self.loop_length.div_ceil(passes * (2 * patch.taps_y * columns * self.rows + 3 * loads)).max(1)
+    }
+
+    /// How many words of pixels and of weights a unit holds for the largest patch.
+    pub fn held_words(&self) -> (usize, usize) {
+        let (main, other) = (self.patch(), if self.role == Role::Merge { self.low_patch() } else { self.patch() });
+        let most = |words: fn(&Patch) -> usize| words(&main).max(words(&other)).div_ceil(self.units());
+        (most(Patch::items), most(Patch::weight_words))
+    }
+
+    /// The shared buffer, which holds a patch and its weights, and then results.
     pub fn stage_words(&self) -> usize {
-        let low_words = if self.role == Role::Merge { self.low_patch().words() } else { 0 };
-        self.patch().words().max(low_words).max(self.across * self.pixels() * PADDED_BLOCK_WORDS)
-    }
-
-    /// Values from one of the head's outputs to the next in shared memory, padded against bank conflicts.
-    pub fn head_pitch(&self) -> usize {
-        self.pixels() + 4
+        let with_weights = |patch: Patch| patch.words() + patch.weight_words();
+        let other = match self.role {
+            Role::Merge => with_weights(self.low_patch()),
+            Role::Last => with_weights(self.head_patch()).max(self.pixels() * ANSWER_WORDS),
+            Role::First | Role::Plain => 0,
+        };
+        with_weights(self.patch()).max(other).max(self.across * self.pixels() * PADDED_BLOCK_WORDS)
     }
 
     pub fn shared_bytes(&self) -> usize {
-        16 * self.stage_words() + if self.role == Role::Last { 4 * BLOCK * self.head_pitch() } else { 0 }
+        16 * self.stage_words()
     }
 }

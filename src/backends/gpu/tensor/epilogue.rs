@@ -11,20 +11,17 @@ use crate::backends::gpu::layer::{Role, Sizes};
 
 pub(super) type Pair = Vector<f16, Const<2>>;
 
-/// Keeps the bits of an f32 that an f16 has room for. A cast there and back would be optimised away.
-const F16_MANTISSA_MASK: u32 = 0xffff_e000;
-
 /// LeakyReLU on eight values.
 #[cube]
 pub(super) fn activate(word: Word, slope: f32) -> Word {
-    // In two parts: one f16 would be off in the same direction in every layer, and that adds up.
-    let high = f32::reinterpret(u32::reinterpret(slope) & F16_MANTISSA_MASK);
-    let (high, low) = (Pair::new(f16::cast_from(high)), Pair::new(f16::cast_from(slope - high)));
+    // In f32: an f16 slope would be off in the same direction in every layer, and that adds up.
+    let slope = Vector::<f32, Const<2>>::new(slope);
     let mut result = word;
     #[unroll]
     for lane in 0..4usize {
         let pair = Pair::reinterpret(word.extract(lane));
-        result.insert(lane, u32::reinterpret(max(pair, fma(pair, high, pair * low))));
+        let sloped = Pair::cast_from(Vector::<f32, Const<2>>::cast_from(pair) * slope);
+        result.insert(lane, u32::reinterpret(max(pair, sloped)));
     }
     result
 }
@@ -76,6 +73,7 @@ fn write_block(
     stage: &[Word],
     map: &mut [Word],
     sizes: &Sizes,
+    place: usize,
     #[comptime] block: usize,
     #[comptime] shrink: usize,
     #[comptime] plan: Blueprint,
@@ -87,7 +85,7 @@ fn write_block(
     for turn in 0..comptime![items.div_ceil(plan.units())] {
         let item = comptime![turn * plan.units()] + UNIT_POS as usize;
         let (line, column, half) = (item / comptime![2 * columns], item / 2 % columns, item % 2);
-        let (y, x) = (CUBE_POS_Z as usize * rows + line % rows, CUBE_POS_Y as usize * columns + column);
+        let (y, x) = (CUBE_POS_Z as usize * rows + line % rows, place * columns + column);
         if item < items && y < height && x < width {
             let at = (line * comptime![plan.width()] + column) * comptime![shrink * PADDED_BLOCK_WORDS] + half;
             let mut word = stage[at];
@@ -102,7 +100,7 @@ fn write_block(
     }
 }
 
-/// Activates a cube's sums and writes them, and their pooled map if the layer has one.
+/// Activates a cube's sums and writes them, and their pooled map if the layer has one. `place` counts cubes' widths along the row.
 #[cube]
 #[allow(clippy::too_many_arguments, clippy::collapsible_if)]
 pub(super) fn write_maps(
@@ -113,15 +111,16 @@ pub(super) fn write_maps(
     output: &mut [Word],
     pooled: &mut [Word],
     sizes: &Sizes,
+    place: usize,
     #[comptime] plan: Blueprint,
 ) {
     #[unroll]
     for block in 0..comptime![plan.blocks] {
         spill(stage, sums, share, across, block, plan);
-        write_block(&*stage, output, sizes, block, 1usize, plan);
+        write_block(&*stage, output, sizes, place, block, 1usize, plan);
         if comptime![plan.role == Role::Plain] {
             if sizes.pool != 0 {
-                write_block(&*stage, pooled, sizes, block, 2usize, plan);
+                write_block(&*stage, pooled, sizes, place, block, 2usize, plan);
             }
         }
     }

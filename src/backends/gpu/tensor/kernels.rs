@@ -1,30 +1,49 @@
-//! The four tensor-core kernels. A cube's x is its group of outputs; its y and z are its place across and down the map.
+//! The four tensor-core kernels. A cube's x is its group of outputs; its y and z are its run of places along a row, and its row.
 
-use cubecl::cmma::MatrixLayout;
+use cubecl::cmma::{Matrix, MatrixLayout};
 use cubecl::prelude::*;
 
-use super::blueprint::{BLOCK, Blueprint, PADDED_BLOCK_WORDS, Patch};
+use super::blueprint::{ANSWER_WORDS, BLOCK, Blueprint, PADDED_BLOCK_WORDS};
 use super::epilogue::{Pair, activate, spill, write_maps};
-use super::multiply::{Share, Window, Word, accumulate, biased, multiply};
+use super::multiply::{Share, Word, biased, multiply};
+use super::stage::{Window, accumulate, fetch, hold, stage_weights};
 use crate::backends::gpu::layer::{Sizes, input_pixel, write_answer};
 
-/// This plane's place down and across its cube, and whether it has one.
+/// This plane's seat down and across its cube, and whether it has one.
 #[cube]
-fn place(#[comptime] plan: Blueprint) -> (usize, usize, bool) {
+fn seat(#[comptime] plan: Blueprint) -> (usize, usize, bool) {
     let plane = PLANE_POS as usize;
     let active = if comptime![plan.spare_planes] { plane < comptime![plan.planes()] } else { true.runtime() };
     (plane / comptime![plan.across] % comptime![plan.down], plane % comptime![plan.across], active)
 }
 
+/// This cube's first place along the row, and the one after its last.
 #[cube]
-fn window(sizes: &Sizes, #[comptime] plan: Blueprint) -> Window {
+fn run(sizes: &Sizes, #[comptime] plan: Blueprint) -> (usize, usize) {
+    let first = CUBE_POS_Y as usize * sizes.run;
+    (first, min(first + sizes.run, (sizes.width + comptime![plan.width() - 1]) / comptime![plan.width()]))
+}
+
+/// The patches under the 3x3 taps at a place along the row; none from `end` on.
+#[cube]
+fn window(sizes: &Sizes, place: usize, end: usize, weights_at: usize, #[comptime] plan: Blueprint) -> Window {
+    let (y, x) = (CUBE_POS_Z as usize * comptime![plan.height()], place * comptime![plan.width()]);
+    let patches = sizes.inputs / comptime![BLOCK * plan.depth];
     Window {
         height: sizes.height,
         width: sizes.width,
-        y: CUBE_POS_Z as usize * comptime![plan.height()],
-        x: CUBE_POS_Y as usize * comptime![plan.width()],
-        patches: sizes.inputs / comptime![BLOCK * plan.depth],
+        y,
+        x,
+        patches,
+        count: select(place < end, patches, 0usize),
+        weights_at,
     }
+}
+
+/// Words of the weights of one cube's 3x3 taps.
+#[cube]
+fn main_words(sizes: &Sizes, #[comptime] plan: Blueprint) -> usize {
+    sizes.inputs / comptime![BLOCK * plan.depth] * comptime![plan.patch().weight_words()]
 }
 
 #[cube]
@@ -47,9 +66,10 @@ pub(super) fn first(
 ) {
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let patch = comptime![plan.patch()];
-    let (down, across, active) = place(plan);
+    let (down, across, active) = seat(plan);
     let group = CUBE_POS_X as usize * comptime![plan.across] + across;
-    let window = window(&sizes, plan);
+    let place = CUBE_POS_Y as usize;
+    let window = window(&sizes, place, 0, 0, plan);
     // A unit converts a pixel and the next. They are the first word of its own block, and the second of an earlier one.
     let columns = comptime![patch.width + 2];
     #[unroll]
@@ -73,14 +93,21 @@ pub(super) fn first(
             }
         }
     }
-    sync_cube();
+    stage_weights(
+        &mut stage,
+        weights,
+        CUBE_POS_X as usize * comptime![patch.weight_words()],
+        patch,
+        comptime![plan.units()],
+    );
     let sums = biased(biases, group * comptime![plan.blocks * BLOCK], comptime![plan.blocks * plan.split()], plan);
-    let weights_at = group * comptime![patch.weight_words(&plan)];
-    let share = Share { active, row: down * comptime![plan.rows], column: 0usize, weights: weights_at };
+    sync_cube();
+    let weight_row = across * comptime![plan.blocks * BLOCK];
+    let share = Share { active, row: down * comptime![plan.rows], column: 0usize, weight_row };
     if active {
-        multiply(&stage, weights, &share, weights_at, &sums, patch, plan);
+        multiply(&stage, &share, &sums, patch, plan);
     }
-    write_maps(&mut stage, &sums, &share, across, output, unused, &sizes, plan);
+    write_maps(&mut stage, &sums, &share, across, output, unused, &sizes, place, plan);
 }
 
 /// A 3x3 convolution of one map, with its bias and activation, and a pooled copy if `sizes.pool` says so.
@@ -95,15 +122,35 @@ pub(super) fn plain(
     #[comptime] plan: Blueprint,
 ) {
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
+    let mut held = hold(plan);
     let patch = comptime![plan.patch()];
-    let (down, across, active) = place(plan);
-    let group = CUBE_POS_X as usize * comptime![plan.across] + across;
-    let window = window(&sizes, plan);
-    let sums = biased(biases, group * comptime![plan.blocks * BLOCK], comptime![plan.blocks * plan.split()], plan);
-    let weights_at = group * (sizes.inputs / BLOCK) * comptime![patch.weight_words(&plan)];
-    let share = Share { active, row: down * comptime![plan.rows], column: 0usize, weights: weights_at };
-    accumulate(&mut stage, input, &window, window.patches, weights, &share, &sums, patch, plan);
-    write_maps(&mut stage, &sums, &share, across, output, pooled, &sizes, plan);
+    let (down, across, active) = seat(plan);
+    let (first, end) = run(&sizes, plan);
+    let weight_row = across * comptime![plan.blocks * BLOCK];
+    let share = Share { active, row: down * comptime![plan.rows], column: 0usize, weight_row };
+    let bias_at = CUBE_POS_X as usize * comptime![plan.outputs()] + weight_row;
+    let weights_at = CUBE_POS_X as usize * main_words(&sizes, plan);
+
+    fetch(&mut held, input, weights, &window(&sizes, first, end, weights_at, plan), 0, patch, comptime![plan.units()]);
+    for place in first..end {
+        let (here, next) =
+            (window(&sizes, place, end, weights_at, plan), window(&sizes, place + 1, end, weights_at, plan));
+        let sums = biased(biases, bias_at, comptime![plan.blocks * plan.split()], plan);
+        accumulate(
+            &sums,
+            &share,
+            &mut stage,
+            &mut held,
+            weights,
+            input,
+            &here,
+            input,
+            &next,
+            comptime![(patch, patch)],
+            plan,
+        );
+        write_maps(&mut stage, &sums, &share, across, output, pooled, &sizes, place, plan);
+    }
 }
 
 /// Upsampling, concatenation and a 3x3 convolution in one. Each plane down owns one phase.
@@ -118,32 +165,32 @@ pub(super) fn merge(
     #[comptime] plan: Blueprint,
 ) {
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
+    let mut held = hold(plan);
     let (patch, low_patch) = comptime![(plan.patch(), plan.low_patch())];
-    let (phase, across, active) = place(plan);
-    let group = CUBE_POS_X as usize * comptime![plan.across] + across;
-    let bias_at = phase * sizes.outputs + group * comptime![plan.blocks * BLOCK];
-    let sums = biased(biases, bias_at, comptime![plan.blocks * plan.split()], plan);
+    let (phase, across, active) = seat(plan);
+    let (first, end) = run(&sizes, plan);
+    let (row, column, weight_row) = (phase / 2, phase % 2, across * comptime![plan.blocks * BLOCK]);
+    let share = Share { active, row, column, weight_row };
+    let low_share = Share { active, row, column, weight_row: phase * comptime![plan.outputs()] + weight_row };
+    let bias_at = phase * sizes.outputs + CUBE_POS_X as usize * comptime![plan.outputs()] + weight_row;
+    let (patches, skip_words) = (sizes.low_inputs / BLOCK, main_words(&sizes, plan));
+    let weights_at = CUBE_POS_X as usize * (skip_words + (patches + 1) * comptime![low_patch.weight_words()]);
 
-    let window = window(&sizes, plan);
-    let patches = sizes.low_inputs / comptime![BLOCK * low_patch.depth];
-    let small =
-        Window { height: window.height / 2, width: window.width / 2, y: window.y / 2, x: window.x / 2, patches };
-    let skip_words = sizes.inputs / BLOCK * comptime![patch.weight_words(&plan)];
-    let phase_words = (patches + 1) * comptime![low_patch.depth * low_patch.weight_words(&plan)];
-    let weights_at = group * (skip_words + 4 * phase_words);
+    fetch(&mut held, skip, weights, &window(&sizes, first, end, weights_at, plan), 0, patch, comptime![plan.units()]);
+    for place in first..end {
+        let (here, next) =
+            (window(&sizes, place, end, weights_at, plan), window(&sizes, place + 1, end, weights_at, plan));
+        let (height, width, y, x) = (here.height / 2, here.width / 2, here.y / 2, here.x / 2);
+        let inner = y > 0 && x > 0 && y + comptime![plan.rows] < height && x + comptime![plan.fragment] < width;
+        let count = patches + select(inner, 0usize, sizes.up_bias as usize);
+        let small = Window { height, width, y, x, patches, count, weights_at: weights_at + skip_words };
 
-    let share = Share { active, row: phase / 2, column: phase % 2, weights: weights_at };
-    accumulate(&mut stage, skip, &window, window.patches, weights, &share, &sums, patch, plan);
-
-    let inner = small.y > 0
-        && small.x > 0
-        && small.y + comptime![plan.rows] < small.height
-        && small.x + comptime![plan.fragment] < small.width;
-    let count = patches + select(inner, 0usize, sizes.up_bias as usize);
-    let share =
-        Share { active, row: phase / 2, column: phase % 2, weights: weights_at + skip_words + phase * phase_words };
-    accumulate(&mut stage, &*low, &small, count, weights, &share, &sums, low_patch, plan);
-    write_maps(&mut stage, &sums, &share, across, output, low, &sizes, plan);
+        let sums = biased(biases, bias_at, comptime![plan.blocks * plan.split()], plan);
+        let (order, back) = comptime![((patch, low_patch), (low_patch, patch))];
+        accumulate(&sums, &share, &mut stage, &mut held, weights, skip, &here, &*low, &small, order, plan);
+        accumulate(&sums, &low_share, &mut stage, &mut held, weights, &*low, &small, skip, &next, back, plan);
+        write_maps(&mut stage, &sums, &share, across, output, low, &sizes, place, plan);
+    }
 }
 
 /// The last 3x3 convolution, the head and depth-to-space. One cube takes every group of outputs in turn.
@@ -157,60 +204,107 @@ pub(super) fn last(
     #[comptime] plan: Blueprint,
 ) {
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
-    let mut answers = Shared::<[f32]>::new_aligned_slice(comptime![BLOCK * plan.head_pitch()], 32usize);
-    let patch = comptime![plan.patch()];
-    let spilled =
-        comptime![Patch { height: plan.height(), width: plan.width(), depth: 1, taps_y: 1, taps_x: 1, step: 1 }];
-    let (down, _, active) = place(plan);
-    let row = down * comptime![plan.rows];
-    let window = window(&sizes, plan);
-    let groups = sizes.outputs / comptime![plan.outputs()];
-    let group_words = sizes.inputs / BLOCK * comptime![patch.weight_words(&plan)];
+    let mut held = hold(plan);
+    let (patch, spilled, units) = comptime![(plan.patch(), plan.head_patch(), plan.units())];
+    let (down, _, active) = seat(plan);
+    let (first, end) = run(&sizes, plan);
+    let share = Share { active, row: down * comptime![plan.rows], column: 0usize, weight_row: 0usize };
+    let (groups, group_words) = (sizes.outputs / comptime![plan.outputs()], main_words(&sizes, plan));
 
-    let head = biased(biases, sizes.outputs, comptime![plan.split()], plan);
-    for group in 0..groups {
-        let sums = biased(biases, group * comptime![plan.outputs()], comptime![plan.blocks * plan.split()], plan);
-        let share = Share { active, row, column: 0usize, weights: group * group_words };
-        accumulate(&mut stage, input, &window, window.patches, weights, &share, &sums, patch, plan);
-        #[unroll]
-        for block in 0..comptime![plan.blocks] {
-            spill(&mut stage, &sums, &share, 0usize, block, plan);
+    fetch(&mut held, input, weights, &window(&sizes, first, end, 0, plan), 0, patch, units);
+    for place in first..end {
+        let head = biased(biases, sizes.outputs, comptime![plan.split()], plan);
+        for group in 0..groups {
+            let here = window(&sizes, place, end, group * group_words, plan);
+            let more = group + 1 < groups;
+            let next = window(
+                &sizes,
+                select(more, place, place + 1),
+                end,
+                select(more, (group + 1) * group_words, 0usize),
+                plan,
+            );
+            let sums = biased(biases, group * comptime![plan.outputs()], comptime![plan.blocks * plan.split()], plan);
+            accumulate(
+                &sums,
+                &share,
+                &mut stage,
+                &mut held,
+                weights,
+                input,
+                &here,
+                input,
+                &next,
+                comptime![(patch, patch)],
+                plan,
+            );
             #[unroll]
-            for turn in 0..comptime![spilled.items().div_ceil(plan.units())] {
-                let item = comptime![turn * plan.units()] + UNIT_POS as usize;
-                if item < comptime![spilled.items()] {
-                    let at = item % comptime![plan.pixels()] * PADDED_BLOCK_WORDS + item / comptime![plan.pixels()];
-                    stage[at] = activate(stage[at], sizes.slope);
+            for block in 0..comptime![plan.blocks] {
+                let at =
+                    groups * group_words + (group * comptime![plan.blocks] + block) * comptime![spilled.weight_words()];
+                spill(&mut stage, &sums, &share, 0usize, block, plan);
+                stage_weights(&mut stage, weights, at, spilled, units);
+                #[unroll]
+                for turn in 0..comptime![spilled.items().div_ceil(units)] {
+                    let item = comptime![turn * units] + UNIT_POS as usize;
+                    if item < comptime![spilled.items()] {
+                        let at = item % comptime![plan.pixels()] * PADDED_BLOCK_WORDS + item / comptime![plan.pixels()];
+                        stage[at] = activate(stage[at], sizes.slope);
+                    }
+                }
+                sync_cube();
+                if active {
+                    multiply(&stage, &share, &head, spilled, plan);
                 }
             }
-            sync_cube();
-            if active {
-                let at = groups * group_words + (group * comptime![plan.blocks] + block) * comptime![2 * BLOCK];
-                multiply(&stage, weights, &share, at, &head, spilled, plan);
-            }
         }
+        write_answers(&mut stage, &head, &share, &window(&sizes, place, end, 0, plan), output, &sizes, plan);
     }
+}
 
-    let (f, pitch, cell) = comptime![(plan.fragment, plan.head_pitch(), plan.cell)];
-    if active {
+/// Spreads the head's sums over the pixels of their cells. A unit writes one column of a cell.
+#[cube]
+fn write_answers(
+    stage: &mut [Word],
+    head: &Sequence<Matrix<f32>>,
+    share: &Share,
+    window: &Window,
+    output: &mut [f32],
+    sizes: &Sizes,
+    #[comptime] plan: Blueprint,
+) {
+    let (f, cell) = comptime![(plan.fragment, plan.cell)];
+    sync_cube();
+    if share.active {
         #[unroll]
         for index in 0..head.len() {
-            let at = row * f + comptime![index % plan.split() * f * pitch + index / plan.split() * f];
-            cmma::store(&mut answers[at..at + 1], head.index(index), comptime![pitch as u32], MatrixLayout::ColMajor);
+            let along = comptime![index / plan.split() * f * ANSWER_WORDS + index % plan.split() * f / 4];
+            let at = share.row * comptime![f * ANSWER_WORDS] + along;
+            cmma::store(
+                &mut stage[at..at + 1],
+                head.index(index),
+                comptime![4 * ANSWER_WORDS as u32],
+                MatrixLayout::RowMajor,
+            );
         }
     }
     sync_cube();
     let (rows, columns) = comptime![(plan.height() * cell, plan.width() * cell)];
     #[unroll]
-    for turn in 0..comptime![(rows * columns).div_ceil(plan.units())] {
+    for turn in 0..comptime![(plan.height() * columns).div_ceil(plan.units())] {
         let item = comptime![turn * plan.units()] + UNIT_POS as usize;
         let (y, x) = (item / columns, item % columns);
-        if y < rows && window.y + y / cell < sizes.height && window.x + x / cell < sizes.width {
-            let at = (y % cell * cell + x % cell) * pitch + y / cell * f + x / cell;
+        if y * cell < rows && window.y + y < sizes.height && window.x + x / cell < sizes.width {
+            let at = (y * f + x / cell) * ANSWER_WORDS;
             #[unroll]
-            for colour in 0..3usize {
-                let value = answers[at + comptime![colour * cell * cell * pitch]];
-                write_answer(output, &sizes, value, colour, window.y * cell + y, window.x * cell + x, cell);
+            for index in 0..comptime![3 * cell] {
+                let (colour, dy) = comptime![(index / cell, index % cell)];
+                let channel = comptime![(colour * cell + dy) * cell];
+                let word = stage[at + comptime![channel / 4]];
+                let (first, second) =
+                    (word.extract(comptime![channel % 4]), word.extract(comptime![channel % 4 + cell - 1]));
+                let value = f32::reinterpret(select(x % cell == 0, first, second));
+                write_answer(output, sizes, value, colour, (window.y + y) * cell + dy, window.x * cell + x, cell);
             }
         }
     }

@@ -5,6 +5,7 @@ mod epilogue;
 mod kernels;
 mod multiply;
 mod shapes;
+mod stage;
 mod weights;
 
 use cubecl::prelude::*;
@@ -21,14 +22,23 @@ pub(super) const CHANNEL_STEP: usize = 32;
 /// Channels that lie together in a map.
 pub(super) const CHANNELS_TOGETHER: usize = blueprint::BLOCK;
 
+/// A cube takes a run of places along a row, and fetches for the next while it finishes one. Runs grow only while this
+/// many cubes are left, which keeps the last wave of them short on any GPU.
+const RUNNING_CUBES: usize = 512;
+const LONGEST_RUN: usize = 8;
+
 /// # Safety
 ///
 /// Each buffer holds what `sizes` says, and the weights were packed for `plan`.
 pub(super) unsafe fn launch(client: &Client, plan: Blueprint, sizes: &Sizes, buffers: &Buffers) {
     let groups = if plan.role == Role::Last { 1 } else { sizes.outputs / plan.outputs() };
     let (across, down) = (sizes.width.div_ceil(plan.width()), sizes.height.div_ceil(plan.height()));
+    let run = if plan.role == Role::First { 1 } else { (groups * across * down / RUNNING_CUBES).clamp(1, LONGEST_RUN) };
+    // Runs of one length, as far as the row allows.
+    let runs = across.div_ceil(run);
+    let sizes = Sizes { run: across.div_ceil(runs), ..*sizes };
     let (count, dim) =
-        (CubeCount::Static(groups as u32, across as u32, down as u32), CubeDim::new_1d(plan.units() as u32));
+        (CubeCount::Static(groups as u32, runs as u32, down as u32), CubeDim::new_1d(plan.units() as u32));
     let input = whole(buffers.input, if plan.role == Role::First { 4 } else { 16 });
     let output = whole(buffers.output, if plan.role == Role::Last { 4 } else { 16 });
     let (weights, biases, small) = (whole(buffers.weights, 16), whole(buffers.biases, 4), whole(buffers.small, 16));

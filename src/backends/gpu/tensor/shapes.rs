@@ -6,12 +6,37 @@ use cubecl::prelude::*;
 use super::Blueprint;
 use crate::backends::gpu::layer::{Role, Sizes};
 
+/// A blueprint's rows, blocks, down, across and depth.
+type Shape = [usize; 5];
+
+/// Fits any device with cooperative matrices.
+const SMALLEST: Shape = [2, 1, 4, 1, 1];
+
+/// About one for each multiprocessor of a large GPU.
+const ENOUGH_CUBES: usize = 128;
+
+/// NVIDIA's compiler unrolls a shorter loop of matrix products eight times, and takes seconds over it. CubeCL has no
+/// hint against that.
+const NVIDIA_LOOP_LENGTH: usize = 500;
+
+/// Largest first, as measured on an H100. Its Vulkan driver gives a multiprocessor room for one such cube, so each has
+/// eight planes. Each has 32 outputs: cubes of 64 gain 2% in all, and each is one more kernel to build.
+fn shapes(role: Role) -> &'static [Shape] {
+    match role {
+        Role::First => &[[2, 1, 4, 2, 1]],
+        Role::Plain => &[[4, 2, 8, 1, 1], [4, 1, 4, 2, 2], [2, 1, 4, 2, 2]],
+        Role::Merge => &[[8, 1, 4, 2, 1], [4, 1, 4, 2, 1]],
+        Role::Last => &[[4, 2, 8, 1, 1]],
+    }
+}
+
 /// What a device's cooperative matrices are like.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::backends::gpu) struct Matrices {
     pub fragment: usize,
     pub narrowest_plane: usize,
     pub widest_plane: usize,
+    pub loop_length: usize,
     shared_bytes: usize,
     units: usize,
 }
@@ -28,59 +53,47 @@ impl Matrices {
         };
         let fragment = [16, 8].into_iter().find(offered).filter(|_| client.name().contains("spirv"))?;
         let hardware = &client.properties().hardware;
+        let nvidia = client.properties().identity.name.contains("NVIDIA");
         let matrices = Self {
             fragment: fragment as usize,
             narrowest_plane: hardware.plane_size_min as usize,
             widest_plane: hardware.plane_size_max as usize,
+            loop_length: if nvidia { NVIDIA_LOOP_LENGTH } else { 0 },
             shared_bytes: hardware.max_shared_memory_size,
             units: hardware.max_units_per_cube as usize,
         };
         let roles = [Role::First, Role::Plain, Role::Merge, Role::Last];
-        roles.iter().all(|&role| matrices.fits(&matrices.smallest(role, 2))).then_some(matrices)
+        roles.iter().all(|&role| matrices.fits(&matrices.shaped(role, SMALLEST, 2))).then_some(matrices)
     }
 
     fn fits(&self, plan: &Blueprint) -> bool {
         plan.shared_bytes() <= self.shared_bytes && plan.units() <= self.units
     }
 
-    /// A shape for any layer, and the only one for 8x8 fragments, where larger ones unroll into too much code.
-    fn smallest(&self, role: Role, cell: usize) -> Blueprint {
-        let (blocks, across) = if self.fragment == 8 && role != Role::Last { (1, 2) } else { (1, 1) };
+    fn shaped(&self, role: Role, [rows, blocks, down, across, depth]: Shape, cell: usize) -> Blueprint {
         Blueprint {
             role,
             fragment: self.fragment,
             plane: self.widest_plane,
             spare_planes: self.narrowest_plane < self.widest_plane,
-            rows: 2,
+            rows,
             blocks,
-            down: 4,
+            down,
             across,
-            depth: 1,
-            prefetch: true,
+            depth,
+            loop_length: std::env::var("TUNE_LOOP").map_or(self.loop_length, |v| v.parse().unwrap()),
             cell: if role == Role::Last { cell } else { 1 },
         }
     }
 
-    /// The blueprint for a layer whose map, in the largest tile, has these sizes.
+    /// The blueprint for a layer whose map, in the largest tile, has these sizes: the first of its role's shapes that
+    /// fits the device and keeps it busy.
     pub fn blueprint(&self, role: Role, sizes: &Sizes, cell: usize) -> Blueprint {
-        let smallest = self.smallest(role, cell);
-        if let Ok(text) = std::env::var(format!("TUNE_{role:?}")) {
-            let v: Vec<usize> = text.split(',').map(|v| v.parse().unwrap()).collect();
-            let p = Blueprint {
-                rows: v[0],
-                blocks: v[1],
-                down: v[2],
-                across: v[3],
-                depth: v[4],
-                prefetch: v[5] == 1,
-                ..smallest
-            };
-            assert!(self.fits(&p), "{p:?} does not fit");
-            if sizes.outputs % p.outputs() == 0 {
-                return p;
-            }
-        }
-        let plan = Blueprint { rows: 4, blocks: 2, ..smallest };
-        if self.fragment == 16 && self.fits(&plan) { plan } else { smallest }
+        // With 8x8 fragments, the larger shapes unroll into too much code.
+        let shapes = if self.fragment == 16 { shapes(role) } else { &[] };
+        let fitting = shapes.iter().map(|&shape| self.shaped(role, shape, cell)).filter(|plan| self.fits(plan));
+        let cubes = |plan: &Blueprint| sizes.height * sizes.width * sizes.outputs / (plan.pixels() * plan.outputs());
+        let busy = fitting.clone().find(|plan| cubes(plan) >= ENOUGH_CUBES);
+        busy.or(fitting.last()).unwrap_or(self.shaped(role, SMALLEST, cell))
     }
 }

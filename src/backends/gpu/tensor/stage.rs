@@ -1,0 +1,197 @@
+//! The way of a patch into shared memory. All units of a cube fetch the next patch into registers while its planes
+//! multiply this one.
+//!
+//! Weights are staged too: NVIDIA loads a fragment from global memory 16 bits at a time, and from shared memory whole.
+
+use cubecl::cmma::Matrix;
+use cubecl::prelude::*;
+
+use super::blueprint::{Blueprint, Patch};
+use super::multiply::{Share, Word, multiply, staged_column};
+
+/// A word whose first f16 is 1 has this as its first u32.
+const F16_ONE: u32 = 0x3c00;
+
+/// A run of patches, one behind the other, at one place of a map. Each begins one pixel up and left of `(y, x)`.
+#[derive(CubeType)]
+pub(super) struct Window {
+    pub height: usize,
+    pub width: usize,
+    pub y: usize,
+    pub x: usize,
+    /// How many patches deep the map is. A patch past these is 1 in its first channel outside the map, and 0 elsewhere.
+    pub patches: usize,
+    /// How many patches the run has. With none, there is nothing to fetch.
+    pub count: usize,
+    /// Where the first patch's weights are. The others' follow.
+    pub weights_at: usize,
+}
+
+/// The words of a patch and of its weights that one unit holds on their way to the stage.
+#[derive(CubeType)]
+pub(super) struct Held {
+    pixels: Array<Word>,
+    weights: Array<Word>,
+}
+
+/// Room for any patch of this kernel.
+#[cube]
+pub(super) fn hold(#[comptime] plan: Blueprint) -> Held {
+    let (pixels, weights) = comptime![plan.held_words()];
+    Held { pixels: Array::<Word>::new(pixels), weights: Array::<Word>::new(weights) }
+}
+
+/// This unit's item in a turn, or the last one if it has none.
+#[cube]
+fn item(#[comptime] turn: usize, #[comptime] items: usize, #[comptime] units: usize) -> usize {
+    let item = comptime![turn * units] + UNIT_POS as usize;
+    if comptime![(turn + 1) * units > items] { min(item, comptime![items - 1]) } else { item }
+}
+
+/// Whether this unit has an item in a turn.
+#[cube]
+fn has_item(#[comptime] turn: usize, #[comptime] items: usize, #[comptime] units: usize) -> bool {
+    if comptime![(turn + 1) * units > items] {
+        (UNIT_POS as usize) < comptime![items - turn * units]
+    } else {
+        true.runtime()
+    }
+}
+
+/// Which word of a patch an item is: its block, row, column and half of the block.
+#[cube]
+fn locate(item: usize, #[comptime] patch: Patch) -> (usize, usize, usize, usize) {
+    let line = item / comptime![2 * patch.width];
+    let (block, row) = if comptime![patch.depth == 1] {
+        (0usize.runtime(), line)
+    } else {
+        (line / comptime![patch.height], line % comptime![patch.height])
+    };
+    (block, row, item / 2 % comptime![patch.width], item % 2)
+}
+
+/// Loads this unit's words of a patch's weights, which lie in memory as they will in the stage.
+#[cube]
+fn fetch_weights(
+    weights: &[Word],
+    at: usize,
+    held: &mut Array<Word>,
+    #[comptime] patch: Patch,
+    #[comptime] units: usize,
+) {
+    #[unroll]
+    for turn in 0..comptime![patch.weight_words().div_ceil(units)] {
+        held[turn] = weights[at + item(turn, comptime![patch.weight_words()], units)];
+    }
+}
+
+#[cube]
+fn put_weights(stage: &mut [Word], held: &Array<Word>, #[comptime] patch: Patch, #[comptime] units: usize) {
+    #[unroll]
+    for turn in 0..comptime![patch.weight_words().div_ceil(units)] {
+        if has_item(turn, comptime![patch.weight_words()], units) {
+            stage[comptime![patch.words() + turn * units] + UNIT_POS as usize] = held[turn];
+        }
+    }
+}
+
+/// Stages the weights of a patch that does not come from a map.
+#[cube]
+pub(super) fn stage_weights(
+    stage: &mut [Word],
+    weights: &[Word],
+    at: usize,
+    #[comptime] patch: Patch,
+    #[comptime] units: usize,
+) {
+    let mut held = Array::<Word>::new(comptime![patch.weight_words().div_ceil(units)]);
+    fetch_weights(weights, at, &mut held, patch, units);
+    put_weights(stage, &held, patch, units);
+}
+
+/// Loads this unit's words of a window's patch number `index`, and of its weights.
+#[cube]
+pub(super) fn fetch(
+    held: &mut Held,
+    map: &[Word],
+    weights: &[Word],
+    window: &Window,
+    index: usize,
+    #[comptime] patch: Patch,
+    #[comptime] units: usize,
+) {
+    let block_words = window.height * window.width * 2;
+    #[unroll]
+    for turn in 0..comptime![patch.items().div_ceil(units)] {
+        let (block, row, column, half) = locate(item(turn, comptime![patch.items()], units), patch);
+        // Above and left of the map these wrap round, and so compare as outside too.
+        let (y, x) = (window.y + row - 1, window.x + column - 1);
+        let mut word = Word::new(0u32);
+        let mut wanted = y < window.height && x < window.width;
+        if comptime![patch.taps_y == 2] {
+            word.insert(0usize, select(index == window.patches && !wanted && half == 0, F16_ONE, 0u32));
+            wanted = wanted && index < window.patches;
+        }
+        if wanted {
+            let within = block * block_words + (y * window.width + x) * 2 + half;
+            word = map[index * comptime![patch.depth] * block_words + within];
+        }
+        held.pixels[turn] = word;
+    }
+    let at = window.weights_at + index * comptime![patch.weight_words()];
+    fetch_weights(weights, at, &mut held.weights, patch, units);
+}
+
+#[cube]
+fn put(stage: &mut [Word], held: &Held, #[comptime] patch: Patch, #[comptime] units: usize) {
+    #[unroll]
+    for turn in 0..comptime![patch.items().div_ceil(units)] {
+        let (block, row, column, half) = locate(comptime![turn * units] + UNIT_POS as usize, patch);
+        if has_item(turn, comptime![patch.items()], units) {
+            let pixel = row * comptime![patch.width] + staged_column(column, patch);
+            stage[pixel * comptime![patch.pixel_words()] + block * 2 + half] = held.pixels[turn];
+        }
+    }
+    put_weights(stage, &held.weights, patch, units);
+}
+
+/// Adds a window's patches to the sums. Its first patch is held on entry, and that of `next` on return.
+#[cube]
+#[allow(clippy::too_many_arguments)]
+pub(super) fn accumulate(
+    sums: &Sequence<Matrix<f32>>,
+    share: &Share,
+    stage: &mut [Word],
+    held: &mut Held,
+    weights: &[Word],
+    map: &[Word],
+    window: &Window,
+    next_map: &[Word],
+    next: &Window,
+    #[comptime] patches: (Patch, Patch),
+    #[comptime] plan: Blueprint,
+) {
+    let (patch, next_patch, units) = comptime![(patches.0, patches.1, plan.units())];
+    let repeats = comptime![plan.repeats(&patch)];
+    // Maps are two blocks deep or a multiple of that, so then a round is never cut short.
+    let whole = comptime![repeats * patch.depth <= 2 && patch.taps_y == 3 || repeats == 1];
+    for round in 0..(window.count + comptime![repeats - 1]) / repeats {
+        #[unroll]
+        for repeat in 0..repeats {
+            let index = round * repeats + repeat;
+            if comptime![whole || repeat == 0] || index < window.count {
+                sync_cube();
+                put(stage, &*held, patch, units);
+                sync_cube();
+                if comptime![whole && repeat + 1 < repeats] || index + 1 < window.count {
+                    fetch(held, map, weights, window, index + 1, patch, units);
+                } else if next.count > 0 {
+                    fetch(held, next_map, weights, next, 0, next_patch, units);
+                }
+                if share.active {
+                    multiply(&*stage, share, sums, patch, plan);
+                }
+            }
+        }
+    }
+}

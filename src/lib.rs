@@ -24,6 +24,8 @@ mod net;
 #[cfg(feature = "raw")]
 pub mod raw;
 mod tiles;
+#[cfg(feature = "train")]
+pub mod train;
 
 pub use backends::gpu::{AdapterInfo, Api, Gpu};
 pub use backends::{Auto, Backend, BackendKind, Cpu, DeviceError, Info, KernelBuild, NdArray, Precision, Sample, Wgpu};

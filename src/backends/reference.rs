@@ -13,9 +13,10 @@ pub(crate) fn ndarray_device() -> Device {
     Device::ndarray()
 }
 
-struct Parameters {
-    weights: Tensor<4>,
-    bias: Tensor<1>,
+/// One convolution, with its weights in the order of a [`Conv`].
+pub(crate) struct Parameters {
+    pub weights: Tensor<4>,
+    pub bias: Option<Tensor<1>>,
 }
 
 impl Parameters {
@@ -23,18 +24,18 @@ impl Parameters {
         let shape = [conv.outputs, conv.inputs, conv.side, conv.side];
         Self {
             weights: Tensor::from_data(TensorData::new(conv.weights.clone(), shape), device),
-            bias: Tensor::from_data(TensorData::new(conv.bias.clone(), [conv.outputs]), device),
+            bias: Some(Tensor::from_data(TensorData::new(conv.bias.clone(), [conv.outputs]), device)),
         }
     }
 
     fn convolve(&self, x: Tensor<4>) -> Tensor<4> {
         let padding = self.weights.dims()[2] / 2;
-        conv2d(x, self.weights.clone(), Some(self.bias.clone()), ConvOptions::new([1; 2], [padding; 2], [1; 2], 1))
+        conv2d(x, self.weights.clone(), self.bias.clone(), ConvOptions::new([1; 2], [padding; 2], [1; 2], 1))
     }
 
     fn upsample(&self, x: Tensor<4>) -> Tensor<4> {
         let options = ConvTransposeOptions::new([2; 2], [0; 2], [0; 2], [1; 2], 1);
-        conv_transpose2d(x, self.weights.clone().swap_dims(0, 1), Some(self.bias.clone()), options)
+        conv_transpose2d(x, self.weights.clone().swap_dims(0, 1), self.bias.clone(), options)
     }
 }
 
@@ -58,11 +59,16 @@ impl Reference {
     }
 
     pub fn on(net: &Net, device: &Device) -> Self {
-        let load = |conv| Parameters::new(conv, device);
+        Self::with_parameters(net, device, net.convs().map(|conv| Parameters::new(conv, device)))
+    }
+
+    /// The network's graph with other weights, one for each of its convolutions.
+    pub fn with_parameters(net: &Net, device: &Device, mut parameters: impl Iterator<Item = Parameters>) -> Self {
+        let mut load = |_| parameters.next().expect("parameters for each convolution");
         let layers = net.layers().iter().map(|layer| LayerParameters {
-            up: layer.up.as_ref().map(load),
+            up: layer.up.as_ref().map(&mut load),
             conv: load(&layer.conv),
-            head: layer.head.as_ref().map(load),
+            head: layer.head.as_ref().map(&mut load),
         });
         Self { net: net.clone(), layers: layers.collect(), device: device.clone() }
     }

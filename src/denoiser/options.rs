@@ -9,13 +9,13 @@ use crate::{Api, BackendKind, Error, Gpu, Precision};
 /// How a [`Denoiser`](crate::Denoiser) is set up.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    pub(super) backend: BackendKind,
-    pub(super) precision: Precision,
+    pub(crate) backend: BackendKind,
+    pub(crate) precision: Precision,
     pub(super) tile_cells: Option<usize>,
     pub(super) memory_bytes: Option<u64>,
     pub(super) threads: Option<usize>,
-    pub(super) selector: Selector,
-    pub(super) gpu: Option<Gpu>,
+    pub(crate) selector: Selector,
+    pub(crate) gpu: Option<Gpu>,
     pub(super) timeout: Option<Duration>,
     pub(super) marker_folder: Option<PathBuf>,
     /// Leaves out the check tile at the start, so that a faulty device can be examined.
@@ -89,7 +89,7 @@ impl Options {
     }
 
     /// These options, with the environment's say on what they leave open.
-    pub(super) fn with_environment(&self) -> Result<Self, Error> {
+    pub(crate) fn with_environment(&self) -> Result<Self, Error> {
         let variable =
             |name| std::env::var(name).ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
         let mut options = self.clone();

@@ -7,15 +7,15 @@ use std::path::Path;
 use prost::bytes::Bytes;
 use zip::ZipArchive;
 
-use super::{ModelError, Net, NetKind, limits, onnx};
+use super::{ModelError, Net, NetKind, limits, onnx, safetensors};
 
 /// Deflate cannot expand its input more than this.
 const MOST_INFLATION: u64 = 1032;
 
 impl Net {
-    /// Reads the network of one kind from an `.onnx` file or a darktable `.dtmodel` package.
+    /// Reads the network of one kind from an `.onnx` or `.safetensors` file, or a darktable `.dtmodel` package.
     ///
-    /// The file's content decides which of the two it is, and the graphs decide each network's kind. A network with no
+    /// The file's content decides which it is, and the graphs decide each network's kind. A network with no
     /// manifest is named after the file.
     ///
     /// # Errors
@@ -52,6 +52,7 @@ struct ModelFile {
 
 enum Content {
     Onnx(Bytes),
+    Safetensors(Bytes),
     Package { archive: ZipArchive<BufReader<File>>, members: Vec<Member> },
 }
 
@@ -74,8 +75,14 @@ impl ModelFile {
 
         let mut file = File::open(path).map_err(unreadable)?;
         let mut magic = Vec::new();
-        file.by_ref().take(2).read_to_end(&mut magic).and_then(|_| file.rewind()).map_err(unreadable)?;
-        let content = if magic == b"PK" {
+        file.by_ref()
+            .take(safetensors::MAGIC_BYTES)
+            .read_to_end(&mut magic)
+            .and_then(|_| file.rewind())
+            .map_err(unreadable)?;
+        let content = if safetensors::begins(&magic) {
+            Content::Safetensors(read_whole(file, metadata.len(), unreadable)?)
+        } else if magic.starts_with(b"PK") {
             open_package(file, metadata.len())?
         } else {
             onnx::check_outline(&mut file, metadata.len(), unreadable)?;
@@ -86,7 +93,7 @@ impl ModelFile {
 
     fn graphs(&self) -> usize {
         match &self.content {
-            Content::Onnx(_) => 1,
+            Content::Onnx(_) | Content::Safetensors(_) => 1,
             Content::Package { members, .. } => members.len(),
         }
     }
@@ -104,6 +111,7 @@ impl ModelFile {
     fn net(&mut self, index: usize) -> Result<Net, ModelError> {
         let bytes = match &mut self.content {
             Content::Onnx(bytes) => bytes.clone(),
+            Content::Safetensors(bytes) => return safetensors::read(bytes, &self.name),
             Content::Package { archive, members } => {
                 let Member { index, name, bytes } = &members[index];
                 let damaged = |error| ModelError::damaged(format!("{name:?} cannot be unpacked: {error}"));

@@ -84,6 +84,11 @@ impl Layer {
         self.up.iter().chain([&self.conv]).chain(&self.head)
     }
 
+    #[cfg(feature = "train")]
+    pub fn convs_mut(&mut self) -> impl Iterator<Item = &mut Conv> {
+        self.up.iter_mut().chain([&mut self.conv]).chain(&mut self.head)
+    }
+
     /// Arithmetic operations of the unfused graph for each cell of this layer's level.
     pub fn flop_per_cell(&self) -> usize {
         let products = |conv: &Conv| conv.inputs * conv.outputs;

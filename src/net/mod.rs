@@ -9,6 +9,7 @@ mod limits;
 mod manifest;
 mod onnx;
 mod random;
+mod safetensors;
 
 use std::sync::Arc;
 
@@ -135,6 +136,11 @@ impl Net {
 
     pub(crate) fn layers(&self) -> &[Layer] {
         &self.layers
+    }
+
+    /// Every convolution, in the order of execution.
+    pub(crate) fn convs(&self) -> impl Iterator<Item = &Conv> {
+        self.layers.iter().flat_map(Layer::convs)
     }
 
     /// How many poolings lie between the input and the 3x3 convolution of a layer.

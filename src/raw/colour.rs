@@ -15,7 +15,7 @@ const MATRICES: [(u16, u16, u16); 2] = [
 
 /// Three rows that take one colour space to another.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Matrix(pub [[f32; 3]; 3]);
+pub(crate) struct Matrix(pub [[f32; 3]; 3]);
 
 impl Matrix {
     const SRGB_TO_XYZ: Self =
@@ -25,6 +25,11 @@ impl Matrix {
 
     pub fn xyz_to_srgb() -> Self {
         Self::SRGB_TO_XYZ.inverse().expect("sRGB's primaries differ")
+    }
+
+    #[cfg(feature = "train")]
+    pub fn srgb_to_rec2020() -> Self {
+        Self::REC2020_TO_XYZ.inverse().expect("Rec. 2020's primaries differ").after(Self::SRGB_TO_XYZ)
     }
 
     pub fn diagonal(values: [f32; 3]) -> Self {
@@ -38,7 +43,7 @@ impl Matrix {
         matrix.inverse().map(|_| matrix)
     }
 
-    pub fn to_value(self) -> Value {
+    pub(super) fn to_value(self) -> Value {
         Value::fractions(kind::SRATIONAL, self.0.into_iter().flatten().map(f64::from))
     }
 
@@ -137,6 +142,6 @@ impl Colour {
 }
 
 /// The sRGB transfer curve, from linear light.
-pub(super) fn srgb_curve(linear: f32) -> f32 {
+pub(crate) fn srgb_curve(linear: f32) -> f32 {
     if linear <= 0.003_130_8 { linear * 12.92 } else { 1.055 * linear.powf(1.0 / 2.4) - 0.055 }
 }

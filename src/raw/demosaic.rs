@@ -8,7 +8,7 @@ use rawler::{
 };
 use rayon::prelude::*;
 
-use super::{Photo, Sensor, dng::Levels, raster::with_samples};
+use super::{Photo, Sensor, dng::Levels, raster::with_samples, sensor::Filter};
 use crate::Region;
 
 /// The photo is demosaiced in squares on a fixed grid, which bounds memory and gives a crop the pixels of a full run.
@@ -38,13 +38,13 @@ pub(super) fn for_each_pixel<T: Send>(
             for (y, row) in (top.max(region.y)..).zip(rows.chunks_mut(row_len)) {
                 let from = &square[(y - top + MARGIN) * stride + columns.start - left + MARGIN..][..columns.len()];
                 let to = row[(columns.start - region.x) * channels..].chunks_mut(channels);
-                to.zip(from).for_each(|(to, from)| each(to, from.map(|value| value - LIFT)));
+                to.zip(from).for_each(|(to, from)| each(to, *from));
             }
         }
     });
 }
 
-/// One square with its margin, lifted, and the length of its rows.
+/// One square with its margin, and the length of its rows.
 fn square(photo: &Photo, left: usize, top: usize) -> (Vec<[f32; 3]>, usize) {
     let (shape, period) = (photo.raster.shape, photo.filter.period());
     // Past an edge, the nearest site of the same colour stands in; a picture too small to have one gives its last.
@@ -60,20 +60,30 @@ fn square(photo: &Photo, left: usize, top: usize) -> (Vec<[f32; 3]>, usize) {
     with_samples!(&photo.raster.samples, samples => for &y in &rows {
         let row = &samples[y * shape.row_len()..];
         for at in columns.iter().flat_map(|x| x * shape.channels..(x + 1) * shape.channels) {
-            values.push(photo.levels.normalise(Levels::slot(shape.channels, y, at), Into::into(row[at])) + LIFT);
+            values.push(photo.levels.normalise(Levels::slot(shape.channels, y, at), Into::into(row[at])));
         }
     });
-    let mosaic = |values, method: &dyn Demosaic<f32, 3>| {
-        let pattern: String =
-            photo.filter.pattern().iter().map(|&colour| ['R', 'G', 'B'][usize::from(colour)]).collect();
-        let pixels = PixF32::new_with(values, columns.len(), rows.len());
-        method.demosaic(&pixels, &CFA::new(&pattern), &PlaneColor::default(), pixels.rect()).into_inner()
-    };
-    let pixels = match photo.sensor() {
-        Sensor::Bayer => mosaic(values, &PPGDemosaic::new()),
-        Sensor::XTrans => mosaic(values, &XTransMarkesteijnDemosaic::new_pass_1()),
-        Sensor::Linear => values.as_chunks().0.to_vec(),
-        Sensor::Monochrome => values.into_iter().map(|value| [value; 3]).collect(),
-    };
-    (pixels, columns.len())
+    (photo.filter.demosaic(values, columns.len()), columns.len())
+}
+
+impl Filter {
+    /// Rows of `width` pixels, from the corner of the pattern. Those near the edges come out roughly.
+    pub fn demosaic(&self, values: Vec<f32>, width: usize) -> Vec<[f32; 3]> {
+        let mosaic = |mut values: Vec<f32>, method: &dyn Demosaic<f32, 3>| {
+            let pattern: String = self.pattern().iter().map(|&colour| ['R', 'G', 'B'][usize::from(colour)]).collect();
+            values.iter_mut().for_each(|value| *value += LIFT);
+            let height = values.len() / width;
+            let sites = PixF32::new_with(values, width, height);
+            let mut pixels =
+                method.demosaic(&sites, &CFA::new(&pattern), &PlaneColor::default(), sites.rect()).into_inner();
+            pixels.as_flattened_mut().iter_mut().for_each(|value| *value -= LIFT);
+            pixels
+        };
+        match self.sensor {
+            Sensor::Bayer => mosaic(values, &PPGDemosaic::new()),
+            Sensor::XTrans => mosaic(values, &XTransMarkesteijnDemosaic::new_pass_1()),
+            Sensor::Linear => values.as_chunks().0.to_vec(),
+            Sensor::Monochrome => values.into_iter().map(|value| [value; 3]).collect(),
+        }
+    }
 }

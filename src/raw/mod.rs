@@ -31,6 +31,8 @@ mod sensor;
 mod source;
 mod tags;
 mod tiff;
+#[cfg(feature = "train")]
+mod training;
 
 pub use batch::{Batch, Event, Outcome, Report, Stages, Summary, Written, serve_decoder};
 pub use demo::{Demo, demo};
@@ -41,3 +43,10 @@ pub use memory::{MAX_PIXELS, MAX_SIDE};
 pub use output::Format;
 pub use photo::Photo;
 pub use sensor::Sensor;
+#[cfg(feature = "train")]
+pub(crate) use {
+    batch::is_raw,
+    colour::{Matrix, srgb_curve},
+    output::{save_bytes, sweep},
+    sensor::Filter,
+};

@@ -66,13 +66,20 @@ const BAYER: [([u8; 4], Bayer); 4] = [
 
 /// A sensor with the colours of its sites, from the corner of the visible area. Every pattern repeats within 6 x 6.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Filter {
+pub(crate) struct Filter {
     pub sensor: Sensor,
     colours: [[u8; 6]; 6],
 }
 
 impl Filter {
-    pub fn read(raw: &Directory, channels: usize) -> Result<Self> {
+    /// X-Trans as its makers draw it, or else RGGB.
+    #[cfg(feature = "train")]
+    pub fn usual(sensor: Sensor) -> Self {
+        let rggb = std::array::from_fn(|y| std::array::from_fn(|x| (x % 2 + y % 2) as u8));
+        Self { sensor, colours: if sensor == Sensor::XTrans { X_TRANS } else { rggb } }
+    }
+
+    pub(super) fn read(raw: &Directory, channels: usize) -> Result<Self> {
         if raw.whole(tag::PHOTOMETRIC) != Some(tag::MOSAIC.into()) {
             let sensor = if channels == 3 { Sensor::Linear } else { Sensor::Monochrome };
             return Ok(Self { sensor, colours: [[0; 6]; 6] });

@@ -8,3 +8,5 @@ mod models;
 mod photos;
 mod support;
 mod tiling;
+#[cfg(all(feature = "cli", feature = "train"))]
+mod training;

@@ -103,7 +103,7 @@ impl Gpu {
     }
 
     /// Runs `work` with the client, on rawburn's stream.
-    pub(super) fn with_client<T>(&self, work: impl FnOnce(&Client) -> T) -> T {
+    pub(crate) fn with_client<T>(&self, work: impl FnOnce(&Client) -> T) -> T {
         self.0.stream.executes(|| work(&self.0.client))
     }
 
@@ -185,7 +185,7 @@ pub(super) struct Submission {
 }
 
 /// CubeCL's account of a failure, without its backtrace.
-pub(super) fn failure(error: ServerError) -> DeviceError {
+pub(crate) fn failure(error: ServerError) -> DeviceError {
     let text = error.to_string();
     let cause = text.split("Backtrace").next().unwrap_or(&text).split_whitespace().collect::<Vec<_>>().join(" ");
     match error {

@@ -90,7 +90,7 @@ pub(super) struct Buffers<'a> {
 }
 
 /// All of a buffer, as elements of `bytes` each.
-pub(super) fn whole(handle: &Handle, bytes: u64) -> BufferArg {
+pub(crate) fn whole(handle: &Handle, bytes: u64) -> BufferArg {
     // SAFETY: the length is the buffer's own.
     unsafe { BufferArg::from_raw_parts(handle.clone(), (handle.size_in_used() / bytes) as usize) }
 }

@@ -18,3 +18,5 @@ pub use adapters::{AdapterInfo, Api};
 pub(crate) use adapters::{Selector, list};
 pub use device::Gpu;
 pub(crate) use engine::GpuEngine;
+#[cfg(feature = "train")]
+pub(crate) use {device::failure, layer::whole, tensor::Matrices};

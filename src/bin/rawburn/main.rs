@@ -7,9 +7,13 @@ mod demo;
 mod denoise;
 mod devices;
 mod engine;
+#[cfg(feature = "train")]
+mod eval;
 mod infer;
 mod models;
 mod store;
+#[cfg(feature = "train")]
+mod train;
 
 use std::process::ExitCode;
 
@@ -41,6 +45,12 @@ enum Command {
     Models(models::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
+    /// Fine-tune a model on your own pictures or raws
+    #[cfg(feature = "train")]
+    Train(train::Args),
+    /// Score models by noise level
+    #[cfg(feature = "train")]
+    Eval(eval::Args),
 }
 
 fn main() -> ExitCode {
@@ -56,6 +66,10 @@ fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Models(args) => models::run(&args),
         Command::Completions(args) => completions::run(&args, Cli::command()),
+        #[cfg(feature = "train")]
+        Command::Train(args) => train::run(&args),
+        #[cfg(feature = "train")]
+        Command::Eval(args) => eval::run(&args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

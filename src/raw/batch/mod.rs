@@ -13,6 +13,8 @@ use std::{
 };
 
 pub use isolate::serve_decoder;
+#[cfg(feature = "train")]
+pub(crate) use plan::is_raw;
 pub use report::{Event, Outcome, Report, Stages, Summary, Written};
 
 use super::{Format, Settings, error::Result};

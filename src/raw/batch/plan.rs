@@ -146,7 +146,7 @@ fn search(folder: &Path, branch: &Path, recursive: bool, skipped: Option<&Path>,
     }
 }
 
-fn is_raw(path: &Path) -> bool {
+pub(crate) fn is_raw(path: &Path) -> bool {
     let mut known = rawler::decoders::supported_extensions().iter().chain(&MORE_EXTENSIONS);
     path.extension().is_some_and(|extension| known.any(|known| extension.eq_ignore_ascii_case(known)))
 }

@@ -2,7 +2,7 @@
 
 mod batches;
 mod corruption;
-mod fixtures;
+pub mod fixtures;
 mod formats;
 mod install;
 mod levels;

@@ -32,7 +32,7 @@ fn shapes(role: Role) -> &'static [Shape] {
 
 /// What a device's cooperative matrices are like.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::backends::gpu) struct Matrices {
+pub(crate) struct Matrices {
     pub fragment: usize,
     pub narrowest_plane: usize,
     pub widest_plane: usize,
@@ -88,7 +88,7 @@ impl Matrices {
 
     /// The blueprint for a layer whose map, in the largest tile, has these sizes: the first of its role's shapes that
     /// fits the device and keeps it busy.
-    pub fn blueprint(&self, role: Role, sizes: &Sizes, cell: usize) -> Blueprint {
+    pub(in crate::backends::gpu) fn blueprint(&self, role: Role, sizes: &Sizes, cell: usize) -> Blueprint {
         // With 8x8 fragments, the larger shapes unroll into too much code.
         let shapes = if self.fragment == 16 { shapes(role) } else { &[] };
         let fitting = shapes.iter().map(|&shape| self.shaped(role, shape, cell)).filter(|plan| self.fits(plan));

@@ -1,0 +1,124 @@
+//! `rawburn train`: fine-tuning.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use rawburn::raw::Photo;
+use rawburn::train::{Config, Dataset, SensorNoise, Trainer};
+use rawburn::{Net, NetKind};
+
+use crate::engine::{EngineArgs, exit_on_interrupt};
+
+#[derive(clap::Args)]
+#[command(mut_arg("tile", |arg| arg.hide(true)), mut_arg("memory", |arg| arg.hide(true)))]
+#[command(mut_arg("model", |arg| arg.long("from").alias("model").help("The model to start from: `default`, or an .onnx, .dtmodel or .safetensors file")))]
+pub struct Args {
+    /// A folder of clean pictures or low-ISO raws, or one with aligned raws in `noisy` and `clean`
+    #[arg(value_name = "DATA")]
+    data: PathBuf,
+    /// The .onnx or .safetensors file to make; its checkpoint and CSV log lie beside it
+    #[arg(short, long, value_name = "MODEL")]
+    output: PathBuf,
+    /// How many steps to take [default: the configuration's, or 10000]
+    #[arg(long, value_name = "N")]
+    steps: Option<u64>,
+    /// Settings, as TOML
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Go on from the output's checkpoint, if it has one
+    #[arg(long)]
+    resume: bool,
+    /// Fit the synthetic noise to this raw frame; give one for each ISO that matters
+    #[arg(long, value_name = "RAW", num_args = 1..)]
+    fit: Vec<PathBuf>,
+    /// Keep the weights of these convolutions, such as down,merge.0
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    freeze: Vec<String>,
+    /// Decides every crop and all noise [default: the configuration's, or 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Of a model with two networks, take the linear one
+    #[arg(long)]
+    linear: bool,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    exit_on_interrupt()?;
+    args.engine
+        .threads
+        .map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads.min(1024)).build_global())
+        .transpose()?;
+    let from = args.engine.model.as_deref().unwrap_or(Path::new(DEFAULT));
+    let replaces = from.canonicalize().is_ok_and(|from| args.output.canonicalize().is_ok_and(|output| output == from));
+    ensure!(!replaces, "the output would replace the model that it starts from");
+    let (net, config) = (open_net(&args.engine, from, args.linear)?, configuration(args)?);
+    let data = open_data(&args.data, &config)?;
+    let mut trainer = Trainer::new(&net, &data, &config, &args.engine.options())?;
+    eprintln!(
+        "Training {} on {} {} on {}",
+        net.manifest().name,
+        data.files(),
+        if data.is_paired() { "pairs" } else { "pictures" },
+        trainer.runs_on()
+    );
+    if args.resume {
+        let found = trainer.resume(&args.output)?;
+        eprintln!(
+            "{} step {}",
+            if found { "Resuming at" } else { "There is no checkpoint: starting at" },
+            trainer.step()
+        );
+    }
+    let style = ProgressStyle::with_template("{wide_bar} {msg}  {eta} left")?;
+    let bar = ProgressBar::new(config.steps).with_style(style).with_position(trainer.step());
+    let outcome = trainer.run(&args.output, |report| {
+        bar.set_position(report.step);
+        bar.set_message(report.to_string());
+        if report.psnr.is_some() {
+            bar.suspend(|| eprintln!("{report}"));
+        }
+    });
+    bar.finish_and_clear();
+    outcome?;
+    eprintln!("Wrote {}", args.output.display());
+    Ok(ExitCode::SUCCESS)
+}
+
+fn configuration(args: &Args) -> Result<Config> {
+    let mut config = args.config.as_ref().map(Config::open).transpose()?.unwrap_or_default();
+    config.steps = args.steps.unwrap_or(config.steps);
+    config.seed = args.seed.unwrap_or(config.seed);
+    config.freeze.extend(args.freeze.iter().cloned());
+    let fit = |path: &PathBuf| {
+        let noise = || Ok::<_, anyhow::Error>(SensorNoise::fit(&Photo::open(path)?)?);
+        let noise @ SensorNoise { full_scale, read, row, column, .. } =
+            noise().with_context(|| format!("cannot fit the noise of {}", path.display()))?;
+        eprintln!("{}: full_scale {full_scale:.0}, read {read:.2}, row {row:.2}, column {column:.2}", path.display());
+        Ok(noise)
+    };
+    config.noise = config.noise.fitted_to(&args.fit.iter().map(fit).collect::<Result<Vec<_>>>()?);
+    Ok(config)
+}
+
+/// The name of the shipped model.
+pub const DEFAULT: &str = "default";
+
+pub fn open_net(engine: &EngineArgs, model: &Path, linear: bool) -> Result<Net> {
+    let mut engine = engine.clone();
+    engine.model = Some(model.to_owned()).filter(|model| !model.as_os_str().eq_ignore_ascii_case(DEFAULT));
+    if !linear {
+        return engine.net();
+    }
+    let net = engine.nets()?.into_iter().find(|net| net.kind() == NetKind::Linear);
+    net.with_context(|| format!("the model {} has no linear network", model.display()))
+}
+
+pub fn open_data(folder: &Path, config: &Config) -> Result<Dataset> {
+    let data = Dataset::open(folder, config)?;
+    data.skipped().iter().for_each(|file| eprintln!("warning: passed over {}: {}", file.path.display(), file.cause));
+    Ok(data)
+}

@@ -1,0 +1,54 @@
+//! [`Batch`]: crops as Burn tensors, and the loss that training lowers.
+
+use burn::tensor::{Device, Tensor, TensorData};
+
+use super::data::HostBatch;
+
+/// Added to a crop's mean squared error, so that a crop past 50 dB stops pulling.
+pub(super) const ERROR_FLOOR: f32 = 1e-5;
+
+/// The sRGB curve.
+pub(super) const TOE: f32 = 0.003_130_8;
+pub(super) const TOE_SLOPE: f32 = 12.92;
+pub(super) const UPPER_GAIN: f32 = 1.055;
+pub(super) const GAMMA: f32 = 2.4;
+
+/// Noisy crops with what they should become.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Batch {
+    /// The network's input: `[batch, planes, side, side]`.
+    pub noisy: Tensor<4>,
+    /// What its answer should be: `[batch, 3, pixels, pixels]`.
+    pub clean: Tensor<4>,
+    /// For each crop, the matrix from the network's colours to linear sRGB: `[batch, 3, 3]`.
+    pub to_display: Tensor<3>,
+}
+
+impl Batch {
+    pub(super) fn new(host: &HostBatch, device: &Device) -> Self {
+        let (count, cells, pixels) = (host.recipes.len(), host.side / host.kind.cell_side(), host.side);
+        let matrices: Vec<f32> = bytemuck::cast_vec(host.recipes.iter().map(|recipe| recipe.to_display).collect());
+        let planes = |values: &[f32], shape| Tensor::from_data(TensorData::new(values.to_vec(), shape), device);
+        Self {
+            noisy: planes(&host.noisy, [count, host.kind.planes(), cells, cells]),
+            clean: planes(&host.clean, [count, 3, pixels, pixels]),
+            to_display: Tensor::from_data(TensorData::new(matrices, [count, 3, 3]), device),
+        }
+    }
+
+    /// Each crop's mean squared error in sRGB, with the curve's straight toe carried on below zero and no clipping.
+    pub fn errors(&self, answer: Tensor<4>) -> Tensor<1> {
+        let shown = |pixels: Tensor<4>| {
+            let linear = self.to_display.clone().matmul(pixels.flatten::<3>(2, 3));
+            let upper = (linear.clone().clamp_min(TOE).powf_scalar(1.0 / GAMMA) - 1.0) * UPPER_GAIN + 1.0;
+            (linear.clone() * TOE_SLOPE).mask_where(linear.greater_equal_elem(TOE), upper).flatten::<2>(1, 2)
+        };
+        (shown(answer) - shown(self.clean.clone())).square().mean_dim(1).flatten(0, 1)
+    }
+
+    /// The mean logarithm of the [`errors`](Self::errors), so that a decibel counts the same at every noise level.
+    pub fn loss(&self, answer: Tensor<4>) -> Tensor<1> {
+        (self.errors(answer) + ERROR_FLOOR).log().mean()
+    }
+}

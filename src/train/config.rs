@@ -1,0 +1,139 @@
+//! [`Config`]: what a run is to do.
+
+use std::fmt::Debug;
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::Noise;
+use super::error::{Result, TrainError, read_file};
+
+/// Of the stored form. New fields need no new version; a changed meaning does.
+const VERSION: u32 = 1;
+const LARGEST_FILE: u64 = 1 << 20;
+/// In one batch: 28 times the default, whose maps and gradients take 0.5 GB with the shipped network.
+const MOST_CELLS: usize = 1 << 23;
+
+/// What a run is to do. Start from the default and change its fields, or read it from TOML.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Config {
+    pub(super) version: u32,
+    /// Steps of the optimiser.
+    pub steps: u64,
+    /// Crops in a step.
+    pub batch: usize,
+    /// The side of a crop, in cells. It must be a multiple of the network's grid.
+    pub crop: usize,
+    /// Muon's highest rate. The rate rises to it over the warm-up, and falls in a straight line to zero at the end.
+    pub rate: f32,
+    /// The steps of the warm-up, which never takes more than a tenth of the run.
+    pub warmup: u64,
+    /// The share of each weight that a step takes away, per unit of rate.
+    pub weight_decay: f32,
+    /// Decides every crop and all noise.
+    pub seed: u64,
+    /// Convolutions that keep their weights, each by its name or the start of it: `down`, `merge.3`, `head`.
+    pub freeze: Vec<String>,
+    /// Steps from one validation and line of the log to the next.
+    pub report_every: u64,
+    /// Steps from one checkpoint to the next.
+    pub checkpoint_every: u64,
+    /// The most picture data that is held, at 8 bytes a pixel. Past it, each file gives patches instead of its whole.
+    pub megapixels: usize,
+    /// Drawn scenes of shapes, lines and lettering, for each clean picture.
+    pub drawings: f32,
+    /// The range of the factor by which a clean picture is darkened before its noise is added.
+    pub exposure: [f32; 2],
+    /// The noise that clean pictures get.
+    pub noise: Noise,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            version: VERSION,
+            steps: 10_000,
+            batch: 32,
+            crop: 96,
+            rate: 0.001,
+            warmup: 400,
+            weight_decay: 0.01,
+            seed: 0,
+            freeze: Vec::new(),
+            report_every: 500,
+            checkpoint_every: 2000,
+            megapixels: 128,
+            drawings: 0.2,
+            exposure: [0.25, 1.0],
+            noise: Noise::default(),
+        }
+    }
+}
+
+impl Config {
+    /// Reads a TOML file. What it leaves out keeps its default.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let text = String::from_utf8(read_file(path.as_ref(), LARGEST_FILE)?);
+        Self::from_toml(
+            &text.map_err(|_| TrainError::config(format!("{} is not UTF-8 text", path.as_ref().display())))?,
+        )
+    }
+
+    /// As [`open`](Self::open), for a text.
+    pub fn from_toml(text: &str) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        // Looked at first, since another version's fields may mean something else.
+        let table: toml::Table = toml::from_str(text).map_err(TrainError::config)?;
+        if let Some(version) = table.get("version").filter(|version| version.as_integer() != Some(VERSION.into())) {
+            return Err(TrainError::config(format!(
+                "it has version {version}, and this release reads version {VERSION}"
+            )));
+        }
+        let config: Self = toml::from_str(text).map_err(TrainError::config)?;
+        config.check().map(|()| config)
+    }
+
+    /// Every setting, as TOML.
+    pub fn to_toml(&self) -> String {
+        toml::to_string(self).expect("a configuration is plain data")
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let most = i64::MAX as u64;
+        within("steps", self.steps, 1..=1_000_000_000)?;
+        within("batch", self.batch, 1..=4096)?;
+        within("crop", self.crop, 1..=2048)?;
+        within("batch x crop x crop", self.batch * self.crop * self.crop, 1..=MOST_CELLS)?;
+        within("rate", self.rate, 0.0..=1.0)?;
+        within("warmup", self.warmup, 0..=most)?;
+        within("weight_decay", self.weight_decay, 0.0..=1.0)?;
+        within("seed", self.seed, 0..=most)?;
+        within("report_every", self.report_every, 1..=most)?;
+        within("checkpoint_every", self.checkpoint_every, 1..=most)?;
+        within("megapixels", self.megapixels, 1..=500)?;
+        within("drawings", self.drawings, 0.0..=4.0)?;
+        span_within("exposure", self.exposure, 1e-4..=16.0)?;
+        self.noise.check()
+    }
+
+    /// The rate of the step that follows `done` steps.
+    pub(super) fn rate_at(&self, done: u64) -> f32 {
+        let rising = (done + 1) as f64 / (self.warmup.min(self.steps / 10) + 1) as f64;
+        self.rate * (rising.min(1.0) * (1.0 - done as f64 / self.steps as f64)) as f32
+    }
+}
+
+pub(super) fn within<T: PartialOrd + Debug>(name: &str, value: T, range: RangeInclusive<T>) -> Result<()> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(TrainError::config(format!("{name} is {value:?}; it runs from {:?} to {:?}", range.start(), range.end())))
+}
+
+pub(super) fn span_within(name: &str, [low, high]: [f32; 2], range: RangeInclusive<f32>) -> Result<()> {
+    within(&format!("the low end of {name}"), low, range.clone())?;
+    within(&format!("the high end of {name}"), high, low..=*range.end())
+}

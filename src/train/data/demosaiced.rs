@@ -1,0 +1,88 @@
+//! What a linear network is given: noisy mosaics after the demosaic that real files go through.
+
+use rayon::prelude::*;
+
+use super::bank::{Bank, Colours, Patch, Picture, encode};
+use super::expose::{ideal, record, scene};
+use super::recipe::{Ramp, Recipe};
+use crate::ColourSpace;
+use crate::raw::{Filter, Matrix, Sensor};
+
+/// The demosaic's edge effects end within this many pixels. It is a whole period of every pattern.
+const MARGIN: usize = 12;
+
+/// Of twenty crops, fourteen are X-Trans, three Bayer as in most linear DNG files, and three were never a mosaic.
+fn sensor_of(recipe: &Recipe) -> Sensor {
+    match recipe.faults.seed % 20 {
+        0..14 => Sensor::XTrans,
+        14..17 => Sensor::Bayer,
+        _ => Sensor::Linear,
+    }
+}
+
+/// A picture's rows in the camera's colours.
+pub struct Exposed {
+    /// Demosaiced. Each site keeps the value that it recorded.
+    pub noisy: Vec<[f32; 3]>,
+    pub clean: Vec<[f32; 3]>,
+}
+
+/// Follows a recipe on the host, for a picture of any size. A Bayer pattern begins at a red site.
+pub fn expose_picture(bank: &Bank, recipe: &Recipe, [width, height]: [usize; 2], sensor: Sensor) -> Exposed {
+    let widen = |ramp: Ramp| Ramp { start: ramp.start - (ramp.across + ramp.down) * MARGIN as f32, ..ramp };
+    let recipe = &Recipe { x: widen(recipe.x), y: widen(recipe.y), light: widen(recipe.light), ..*recipe };
+    let (columns, rows) = (width + 2 * MARGIN, height + 2 * MARGIN);
+    let place = |at: usize| ((at % columns) as u32, (at / columns) as u32);
+    let picture = |first| -> Vec<[f32; 3]> {
+        let pixel = |(x, y)| bytemuck::cast(scene(&bank.words, recipe, first, x, y));
+        (0..columns * rows).map(place).map(pixel).collect()
+    };
+    let light = picture(recipe.first);
+    let site =
+        |at: usize, colour: usize, layer| record(light[at][colour], &recipe.faults, place(at).0, place(at).1, layer);
+    let noisy = if recipe.partner != recipe.first {
+        picture(recipe.partner)
+    } else if sensor == Sensor::Linear {
+        (0..light.len()).map(|at| [0, 1, 2].map(|colour| site(at, colour, colour as u32))).collect()
+    } else {
+        // Real tiles meet an X-Trans pattern at every phase.
+        let phase = if sensor == Sensor::XTrans { (recipe.faults.seed >> 8) as usize } else { 0 };
+        let filter = Filter::usual(sensor).shifted(phase % 6, phase / 6 % 6);
+        let sites = (0..light.len()).map(|at| site(at, filter.colour(at % columns, at / columns), 0));
+        filter.demosaic(sites.collect(), columns)
+    };
+    let inner = |pixels: &[[f32; 3]]| -> Vec<[f32; 3]> {
+        pixels.chunks(columns).skip(MARGIN).take(height).flat_map(|row| &row[MARGIN..][..width]).copied().collect()
+    };
+    let clean = inner(&light).into_iter().map(|pixel| pixel.map(|value| ideal(value, recipe))).collect();
+    Exposed { noisy: inner(&noisy), clean }
+}
+
+/// A bank with one noisy and clean pair for each recipe.
+pub fn pairs(bank: &Bank, recipes: &[Recipe], side: usize) -> Bank {
+    let pair = |recipe: &Recipe| {
+        let (sensor, to_display) = (sensor_of(recipe), Matrix::from(recipe.to_display));
+        let Exposed { noisy, clean } = expose_picture(bank, recipe, [side; 2], sensor);
+        let colours = Colours::Camera { sensor, to_display, to_rec2020: to_rec2020(to_display) };
+        Picture { noisy: Some(encode(&noisy)), ..Picture::new(encode(&clean), side, colours) }
+    };
+    Bank::new(recipes.par_iter().map(pair).collect())
+}
+
+/// For a made camera, whose light counts as daylight. As for a real one, its strongest colour keeps its level.
+fn to_rec2020(to_display: Matrix) -> Matrix {
+    let level = to_display.inverse().map_or(1.0, |back| back.apply([1.0; 3]).into_iter().fold(0.0, f32::max));
+    Matrix::diagonal([level; 3]).after(Matrix::srgb_to_rec2020()).after(to_display)
+}
+
+/// Changes a recipe that ends in the camera's colours into one that ends in a network's. It must add no noise itself.
+pub fn in_colours(recipe: Recipe, patch: &Patch, space: ColourSpace) -> Recipe {
+    if space == ColourSpace::Camera {
+        return recipe;
+    }
+    let to_display = Matrix::from(recipe.to_display);
+    let there =
+        if let Colours::Camera { to_rec2020, .. } = patch.colours { to_rec2020 } else { to_rec2020(to_display) };
+    let back = there.inverse().unwrap_or(Matrix::diagonal([1.0; 3]));
+    Recipe { to_network: there.into(), to_display: to_display.after(back).into(), ..recipe }
+}

@@ -1,0 +1,215 @@
+//! From a recipe to pixels. These functions are both plain Rust and kernel code, so the host and the device agree.
+
+use cubecl::prelude::*;
+
+use super::bank::{BLACK_CODE, CODES_TO_WHITE};
+use super::recipe::{Faults, Ramp, Recipe, Rgb, mix};
+
+/// The shares of sites that have wider read noise, and that are hot, on a sensor with those faults.
+const TAIL_SITES: f32 = 0.03;
+const HOT_SITES: f32 = 2e-4;
+/// From this many electrons up, a skewed normal variate stands in for a Poisson one.
+const MANY_ELECTRONS: f32 = 16.0;
+const TAU: f32 = std::f32::consts::TAU;
+
+/// A product that wraps round, as every product does in a kernel.
+fn times(a: u32, b: u32) -> u32 {
+    a.wrapping_mul(b)
+}
+
+mod times {
+    use super::*;
+
+    pub fn expand(scope: &Scope, a: NativeExpand<u32>, b: NativeExpand<u32>) -> NativeExpand<u32> {
+        product::expand(scope, a, b)
+    }
+
+    #[cube]
+    fn product(a: u32, b: u32) -> u32 {
+        a * b
+    }
+}
+
+/// CubeCL's own `min` and `max` exist only in kernels.
+#[cube]
+fn between(value: f32, low: f32, high: f32) -> f32 {
+    select(value < low, low, select(value > high, high, value))
+}
+
+/// Mixes a number into a state, with the finaliser of MurmurHash3.
+#[cube]
+fn stir(state: u32, number: u32) -> u32 {
+    let a = state ^ times(number + 1, 0x9e37_79b9u32);
+    let b = times(a ^ (a >> 16u32), 0x85eb_ca6bu32);
+    let c = times(b ^ (b >> 13u32), 0xc2b2_ae35u32);
+    c ^ (c >> 16u32)
+}
+
+/// A state's variate number `index`, strictly between 0 and 1.
+#[cube]
+fn uniform(state: u32, index: u32) -> f32 {
+    ((stir(state, index) >> 9u32) as f32 + 0.5f32) / 8_388_608.0f32
+}
+
+/// Uses the variates `index` and the next.
+#[cube]
+fn normal(state: u32, index: u32) -> f32 {
+    (-2.0f32 * uniform(state, index).ln()).abs().sqrt() * (TAU * (uniform(state, index + 1) - 0.5f32)).cos()
+}
+
+#[cube]
+fn poisson(mean: f32, state: u32) -> f32 {
+    let mut count = 0.0f32;
+    if mean < MANY_ELECTRONS {
+        let mut chance = (-mean).exp();
+        let mut rest = uniform(state, 0u32) - chance;
+        while rest > 0.0f32 && chance > 1e-9f32 {
+            count += 1.0f32;
+            chance *= mean / count;
+            rest -= chance;
+        }
+    } else {
+        let z = normal(state, 0u32);
+        count = (mean + mean.sqrt() * z + (z * z - 1.0f32) / 6.0f32 + 0.5f32).floor();
+    }
+    count
+}
+
+/// What a sensor records for `light` at a site. Sites at one place, as in an RGB sensor, differ in `layer`.
+#[cube]
+pub fn record(light: f32, faults: &Faults, x: u32, y: u32, layer: u32) -> f32 {
+    let row = stir(stir(faults.seed, layer + 1), y);
+    let site = stir(stir(row, 2u32), x);
+    let read =
+        faults.read * select(uniform(site, 2u32) < TAIL_SITES, 1.0f32 + faults.tails, 1.0f32) * normal(site, 3u32);
+    let lines = faults.row * normal(row, 0u32) + faults.column * normal(stir(stir(faults.seed, 0u32), x), 0u32);
+    let electrons = poisson(between(light, 0.0f32, 64.0f32) * faults.electrons, site) + read + lines;
+    let counted = (electrons / faults.quantum + 0.5f32).floor() * faults.quantum / faults.electrons;
+    let hot = select(uniform(site, 5u32) < HOT_SITES, faults.hot * uniform(site, 6u32), 0.0f32);
+    between(counted + hot, faults.floor, faults.white)
+}
+
+#[cube]
+fn along(ramp: &Ramp, x: u32, y: u32) -> f32 {
+    ramp.start + ramp.across * x as f32 + ramp.down * y as f32
+}
+
+/// A whole coordinate, mirrored about the first and last pixels, which keeps a mosaic's phase.
+#[cube]
+fn mirrored(coordinate: f32, side: u32) -> u32 {
+    let period = 2 * side - 2;
+    let within = coordinate.abs() as u32 % period;
+    select(within < side, within, period - within)
+}
+
+/// The weight of a pixel at this distance in bicubic interpolation.
+#[cube]
+fn bicubic(distance: f32) -> f32 {
+    let d = distance.abs();
+    select(d <= 1.0f32, (1.25f32 * d - 2.25f32) * d * d + 1.0f32, -0.75f32 * (d - 1.0f32) * (d - 2.0f32) * (d - 2.0f32))
+}
+
+#[cube]
+fn root_of(code: u32) -> f32 {
+    ((code & 0xffffu32) as f32 - BLACK_CODE) / CODES_TO_WHITE
+}
+
+#[cube]
+fn raised(root: f32, power: f32, light: f32) -> f32 {
+    select(root < 0.0f32, -light, light) * (root.abs() + 1e-12f32).powf(power)
+}
+
+/// A pixel of the crop in the network's colours, from the picture that begins at `first`.
+#[cube]
+pub fn scene(bank: &[u32], recipe: &Recipe, first: u32, x: u32, y: u32) -> Rgb {
+    let (u, v) = (along(&recipe.x, x, y), along(&recipe.y, x, y));
+    let mut red = 0.0f32;
+    let mut green = 0.0f32;
+    let mut blue = 0.0f32;
+    // On a whole pixel, one of the sixteen has all the weight.
+    let taps = select(u == u.floor() && v == v.floor(), 1u32, 4u32);
+    let (left, top) = (u.floor() - (taps / 4) as f32, v.floor() - (taps / 4) as f32);
+    for row in 0..taps {
+        let line = first + mirrored(top + row as f32, recipe.height) * recipe.width;
+        let height = bicubic(top + row as f32 - v);
+        for column in 0..taps {
+            let at = 2 * (line + mirrored(left + column as f32, recipe.width)) as usize;
+            let weight = height * bicubic(left + column as f32 - u);
+            red += weight * root_of(bank[at]);
+            green += weight * root_of(bank[at] >> 16u32);
+            blue += weight * root_of(bank[at + 1]);
+        }
+    }
+    let (power, light) = (recipe.power, along(&recipe.light, x, y).exp());
+    mix(
+        &recipe.to_network,
+        &Rgb { r: raised(red, power, light), g: raised(green, power, light), b: raised(blue, power, light) },
+    )
+}
+
+/// What a perfect sensor would record. Made noise needs light that is not negative, and clips with its sensor.
+#[cube]
+pub fn ideal(light: f32, recipe: &Recipe) -> f32 {
+    select(recipe.partner == recipe.first, between(light, 0.0f32, recipe.faults.white), light)
+}
+
+/// Writes the pixel `index` of a square crop into a batch's planes. With a `mosaic`, the noisy ones are RGGB cells;
+/// without one, the crop must come from a pair.
+#[cube]
+#[allow(clippy::too_many_arguments)]
+pub fn write_pixel(
+    bank: &[u32],
+    recipe: &Recipe,
+    noisy: &mut [f32],
+    clean: &mut [f32],
+    member: usize,
+    index: usize,
+    side: usize,
+    #[comptime] mosaic: bool,
+) {
+    let (x, y, pixels) = ((index % side) as u32, (index / side) as u32, side * side);
+    let (light, at) = (scene(bank, recipe, recipe.first, x, y), member * 3 * pixels + index);
+    clean[at] = ideal(light.r, recipe);
+    clean[at + pixels] = ideal(light.g, recipe);
+    clean[at + 2 * pixels] = ideal(light.b, recipe);
+    if mosaic {
+        let plane = y % 2 * 2 + x % 2;
+        let at = (member * 4 + plane as usize) * (pixels / 4) + (y / 2) as usize * (side / 2) + (x / 2) as usize;
+        if recipe.partner == recipe.first {
+            noisy[at] = record(at_site(&light, plane), &recipe.faults, x, y, 0u32);
+        } else {
+            noisy[at] = at_site(&scene(bank, recipe, recipe.partner, x, y), plane);
+        }
+    } else {
+        let twin = scene(bank, recipe, recipe.partner, x, y);
+        noisy[at] = twin.r;
+        noisy[at + pixels] = twin.g;
+        noisy[at + 2 * pixels] = twin.b;
+    }
+}
+
+#[cube]
+fn at_site(colour: &Rgb, plane: u32) -> f32 {
+    select(plane == 0, colour.r, select(plane == 3, colour.b, colour.g))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::train::data::recipe::Faults;
+
+    #[test]
+    fn made_noise_has_the_mean_and_variance_of_its_sensor_at_every_level() {
+        let faults = Faults::plain(1000.0, 2.0, 0.0, 7);
+        for electrons in [0.0, 0.5, 5.0, 15.9, 16.1, 400.0] {
+            let counts =
+                (0..1 << 18).map(|at| 1000.0 * f64::from(record(electrons / 1000.0, &faults, at % 512, at / 512, 0)));
+            let (sum, squares) =
+                counts.fold((0.0, 0.0), |(sum, squares), count| (sum + count, squares + count * count));
+            let (mean, expected) = (sum / 262_144.0, f64::from(electrons) + 4.0);
+            assert!((mean - f64::from(electrons)).abs() < 4.0 * expected.sqrt() / 512.0, "{mean} for {electrons}");
+            let variance = squares / 262_144.0 - mean * mean;
+            assert!((variance / expected - 1.0).abs() < 0.015, "{variance} for {electrons}");
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! From a folder to pictures.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::Skipped;
+use super::bank::{Colours, Picture, code, encode, two_words};
+use crate::raw::{Photo, Sensor, is_raw};
+use crate::train::error::{Result, TrainError};
+use crate::{Bayer, Cpu, Denoiser, Frame, Net, Region, Request};
+
+const SMALLEST_SIDE: usize = 32;
+/// A picture with more pixels than twice this side squared, or than its share, gives square patches instead.
+const PATCH_SIDE: usize = 768;
+const SMALLEST_PATCH_SIDE: usize = 128;
+/// The frames of a pair may differ in exposure by this factor either way.
+const MOST_EXPOSURE_DIFFERENCE: f64 = 4.0;
+
+/// A clean file, with its noisy twin if it has one.
+type Entry = (PathBuf, Option<PathBuf>);
+/// What a file gives, or why it gives nothing.
+type Outcome = Result<Vec<Picture>, String>;
+
+fn is_picture(path: &Path) -> bool {
+    path.extension().is_some_and(|given| ["jpg", "jpeg", "png"].iter().any(|known| given.eq_ignore_ascii_case(known)))
+}
+
+/// In the order of their names, without hidden ones.
+fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let paths = std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = paths.map_err(TrainError::read(folder))?;
+    paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
+    paths.sort();
+    Ok(paths)
+}
+
+/// Matches raws by their names without extension or letter case.
+fn pair_up(noisy: &Path, clean: &Path, skipped: &mut Vec<Skipped>) -> Result<Vec<Entry>> {
+    let mut twins: BTreeMap<String, [Option<PathBuf>; 2]> = BTreeMap::new();
+    for (side, folder) in [clean, noisy].into_iter().enumerate() {
+        for path in list(folder)?.into_iter().filter(|path| is_raw(path)) {
+            match &mut twins.entry(path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase()).or_default()
+                [side]
+            {
+                Some(other) => skipped.push(Skipped { path, cause: format!("{} has the same name", other.display()) }),
+                place => *place = Some(path),
+            }
+        }
+    }
+    let mut entries = Vec::new();
+    for twin in twins.into_values() {
+        match twin {
+            [Some(clean), noisy @ Some(_)] => entries.push((clean, noisy)),
+            alone => {
+                skipped.extend(alone.into_iter().flatten().map(|path| Skipped { path, cause: "it has no twin".into() }))
+            }
+        }
+    }
+    Ok(entries)
+}
+
+/// Gives each usable file's pictures, of `budget` pixels in all, and the other files.
+pub fn read_folder(folder: &Path, budget: usize) -> Result<(Vec<Vec<Picture>>, Vec<Skipped>)> {
+    let (paths, mut skipped) = (list(folder)?, Vec::new());
+    let subfolder = |name| {
+        paths.iter().find(|path| path.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name)) && path.is_dir())
+    };
+    let entries: Vec<Entry> = match (subfolder("noisy"), subfolder("clean")) {
+        (Some(noisy), Some(clean)) => pair_up(noisy, clean, &mut skipped)?,
+        _ => paths.iter().filter(|path| is_picture(path) || is_raw(path)).map(|path| (path.clone(), None)).collect(),
+    };
+    let pictures = entries.iter().map(|(_, noisy)| 1 + usize::from(noisy.is_some())).sum::<usize>();
+    let share = budget / pictures.max(1);
+    if share < SMALLEST_PATCH_SIDE.pow(2) {
+        let needed = (pictures * SMALLEST_PATCH_SIDE.pow(2)).div_ceil(1_000_000);
+        return Err(TrainError::config(format!("{pictures} files need megapixels to be {needed} at least")));
+    }
+    // A clean Bayer frame is demosaiced by the shipped network, which is some 6 dB closer to the scene than a plain one.
+    let demosaicer =
+        entries.iter().any(|(path, _)| !is_picture(path)).then(|| Denoiser::new(&Net::shipped())).transpose()?;
+    let read = |(path, noisy): &Entry| match &demosaicer {
+        _ if !path.is_file() => Err("it is not a regular file".into()),
+        Some(demosaicer) if !is_picture(path) => read_raw(path, noisy.as_deref(), share, demosaicer),
+        _ => catch_unwind(AssertUnwindSafe(|| read_picture(path, share))).unwrap_or(Err("its decoder failed".into())),
+    };
+    // Raws are large, and use every thread as it is.
+    let outcomes: Vec<Outcome> =
+        if demosaicer.is_some() { entries.iter().map(read).collect() } else { entries.par_iter().map(read).collect() };
+    let mut files = Vec::new();
+    for ((path, _), outcome) in entries.into_iter().zip(outcomes) {
+        match outcome {
+            Ok(pictures) => files.push(pictures),
+            Err(cause) => skipped.push(Skipped { path, cause }),
+        }
+    }
+    Ok((files, skipped))
+}
+
+/// The whole picture if it is small enough, or else patches spread over it. Corners and sides are even.
+fn regions(width: usize, height: usize, share: usize) -> Result<Vec<Region>, String> {
+    if width.min(height) < SMALLEST_SIDE {
+        return Err(format!("it has {width} x {height} pixels, and needs {SMALLEST_SIDE} along each side"));
+    }
+    if width * height <= share.min(2 * PATCH_SIDE.pow(2)) {
+        return Ok(vec![Region { x: 0, y: 0, width: width & !1, height: height & !1 }]);
+    }
+    let side = PATCH_SIDE.min(share.isqrt()).min(width).min(height) & !1;
+    let (columns, rows) = (width / side, height / side);
+    let count = (share / side.pow(2)).min(columns * rows);
+    let corner = |place: usize, places: usize, length: usize| ((2 * place + 1) * length / (2 * places) - side / 2) & !1;
+    let patch = |index: usize| {
+        let cell = (2 * index + 1) * columns * rows / (2 * count);
+        Region {
+            x: corner(cell % columns, columns, width),
+            y: corner(cell / columns, rows, height),
+            width: side,
+            height: side,
+        }
+    };
+    Ok((0..count).map(patch).collect())
+}
+
+fn read_picture(path: &Path, share: usize) -> Outcome {
+    let reader = image::ImageReader::open(path).and_then(|reader| reader.with_guessed_format());
+    let image = reader.map_err(|error| error.to_string())?.decode().map_err(|error| error.to_string())?;
+    let linear = |value: f32| if value <= 0.04045 { value / 12.92 } else { ((value + 0.055) / 1.055).powf(2.4) };
+    let codes: Vec<u32> = (0..=u16::MAX).map(|value| code(linear(f32::from(value) / 65_535.0))).collect();
+    let picture = |Region { x, y, width, height }| {
+        let part = image.crop_imm(x as u32, y as u32, width as u32, height as u32).into_rgb16();
+        let mut counts = [0_usize; 256];
+        part.iter().for_each(|value| counts[usize::from(value >> 8)] += 1);
+        // The brightest five hundredth is to lie near white, but a very dark picture stays dark.
+        let mut brighter = 0;
+        let highlight = (60..=255_u8).rev().find(|&level| {
+            brighter += counts[usize::from(level)];
+            brighter > part.len() / 500
+        });
+        let brightening = 0.95 / linear(f32::from(highlight.unwrap_or(60)) / 255.0);
+        let pixels = part.pixels().map(|pixel| two_words(pixel.0.map(|value| codes[usize::from(value)])));
+        Picture::new(pixels.collect(), width, Colours::Srgb { brightening })
+    };
+    Ok(regions(image.width() as usize, image.height() as usize, share)?.into_iter().map(picture).collect())
+}
+
+/// The recorded values of a demosaiced RGGB picture.
+pub fn sites(pixels: &[[f32; 3]], width: usize) -> Vec<f32> {
+    pixels.iter().enumerate().map(|(at, pixel)| pixel[at % width % 2 + at / width % 2]).collect()
+}
+
+fn read_raw(path: &Path, noisy: Option<&Path>, share: usize, demosaicer: &Denoiser<Cpu>) -> Outcome {
+    let clean = Photo::open(path).map_err(|error| error.to_string())?;
+    let noisy = noisy.map(|path| Photo::open(path).map_err(|error| format!("its twin {}: {error}", path.display())));
+    let (noisy, sensor, [left, top]) = (noisy.transpose()?, clean.sensor(), clean.first_red());
+    if sensor == Sensor::Monochrome {
+        return Err("monochrome raws cannot be trained on".into());
+    }
+    let layout = |photo: &Photo| (photo.width(), photo.height(), photo.sensor(), photo.first_red());
+    if noisy.as_ref().is_some_and(|noisy| layout(noisy) != layout(&clean)) {
+        return Err("its twin has another size or sensor".into());
+    }
+    let (to_display, to_rec2020) = clean.colour_matrices();
+    let mut parts = Vec::new();
+    for region in regions(clean.width().saturating_sub(left), clean.height().saturating_sub(top), share)? {
+        let region @ Region { width, height, .. } = Region { x: region.x + left, y: region.y + top, ..region };
+        let mut pixels = clean.linear_rgb(region);
+        if sensor == Sensor::Bayer {
+            let mosaic = sites(&pixels, width);
+            let frame = Frame::bayer(&mosaic, width, height, Bayer::Rggb);
+            let done =
+                frame.and_then(|frame| demosaicer.denoise_into(&frame, &Request::new(), pixels.as_flattened_mut()));
+            done.map_err(|error| error.to_string())?;
+        }
+        parts.push((pixels, noisy.as_ref().map(|noisy| noisy.linear_rgb(region)), width));
+    }
+    let gain = exposure_ratio(parts.iter().flat_map(|(clean, noisy, _)| clean.iter().zip(noisy.iter().flatten())))?;
+    let picture = |(mut clean, noisy, width): (Vec<[f32; 3]>, Option<Vec<_>>, usize)| {
+        clean.as_flattened_mut().iter_mut().for_each(|value| *value = (*value * gain).min(1.0));
+        let colours = Colours::Camera { sensor, to_display, to_rec2020 };
+        Picture { noisy: noisy.map(|noisy| encode(&noisy)), ..Picture::new(encode(&clean), width, colours) }
+    };
+    Ok(parts.into_iter().map(picture).collect())
+}
+
+/// What a pair's clean frame is multiplied by to match its noisy one, from the greens that neither has near clipping.
+fn exposure_ratio<'a>(pixels: impl Iterator<Item = (&'a [f32; 3], &'a [f32; 3])>) -> Result<f32, String> {
+    let greens =
+        pixels.map(|(clean, noisy)| (f64::from(clean[1]), f64::from(noisy[1]))).filter(|(clean, _)| *clean < 0.5);
+    let (count, clean, noisy) =
+        greens.fold((0.0, 0.0, 0.0), |sums, green| (sums.0 + 1.0, sums.1 + green.0, sums.2 + green.1));
+    match noisy / clean {
+        // Black frames have no exposure to match.
+        _ if clean <= 1e-4 * count => Ok(1.0),
+        ratio if (MOST_EXPOSURE_DIFFERENCE.recip()..=MOST_EXPOSURE_DIFFERENCE).contains(&ratio) => Ok(ratio as f32),
+        ratio => Err(format!("its twin is {ratio:.2} times as bright; a pair may differ by two stops")),
+    }
+}

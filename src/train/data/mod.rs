@@ -1,0 +1,114 @@
+//! [`Dataset`]: pictures in memory, and the crops and noise that are made of them.
+
+mod bank;
+mod demosaiced;
+mod drawing;
+pub(super) mod expose;
+mod files;
+mod fit;
+mod noise;
+pub(super) mod recipe;
+mod sampler;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+pub(super) use bank::{Bank, Colours, Patch};
+pub(super) use demosaiced::{Exposed, expose_picture, in_colours};
+pub(super) use files::sites;
+pub use fit::SensorNoise;
+pub use noise::Noise;
+pub use sampler::Sampler;
+pub(super) use sampler::{HostBatch, STEPS_PER_ROUND};
+
+use super::Config;
+use super::error::{Result, TrainError};
+use bank::Picture;
+
+/// One file in this many is held out, up to as many files.
+const HELD_OUT_EVERY: usize = 16;
+const MOST_DRAWINGS: usize = 256;
+
+/// A file that was passed over.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// The file.
+    pub path: PathBuf,
+    /// Why.
+    pub cause: String,
+}
+
+/// The pictures of a folder, in memory. Clones share them.
+#[derive(Clone)]
+pub struct Dataset {
+    pub(super) bank: Arc<Bank>,
+    files: usize,
+    skipped: Vec<Skipped>,
+}
+
+impl Dataset {
+    /// Reads a folder of clean sRGB JPEG and PNG pictures or low-ISO raws. If it has the subfolders `noisy` and `clean`,
+    /// it reads the raws that have the same name in both, as aligned pairs.
+    ///
+    /// A file that cannot be used is passed over and listed in [`skipped`](Self::skipped). The first file by name and
+    /// some evenly spaced others are held out for validation. Of the settings, `megapixels` and `drawings` count.
+    pub fn open(folder: impl AsRef<Path>, config: &Config) -> Result<Self> {
+        config.check()?;
+        let (files, skipped) = files::read_folder(folder.as_ref(), config.megapixels * 1_000_000)?;
+        if files.is_empty() {
+            let first = skipped.first().map(|Skipped { path, cause }| format!(" ({}: {cause})", path.display()));
+            let folder = folder.as_ref().display();
+            return Err(TrainError::data(format!("{folder} holds no usable picture{}", first.unwrap_or_default())));
+        }
+        Ok(Self { skipped, ..Self::of(files, config) })
+    }
+
+    /// This many drawn scenes of shapes, lines and lettering, for trials that need no photographs. At most 256 are made.
+    pub fn drawn(count: usize) -> Self {
+        let scenes =
+            (0..count.clamp(1, MOST_DRAWINGS) as u64).into_par_iter().map(|seed| vec![drawing::draw(seed, None)]);
+        Self::of(scenes.collect(), &Config { drawings: 0.0, ..Config::default() })
+    }
+
+    /// Each file has given one picture, or patches of it.
+    fn of(files: Vec<Vec<Picture>>, config: &Config) -> Self {
+        let (count, every) = (files.len(), HELD_OUT_EVERY.max(files.len().div_ceil(HELD_OUT_EVERY)));
+        let mut pictures = Vec::new();
+        for (index, file) in files.into_iter().enumerate() {
+            pictures.extend(file.into_iter().map(|picture| picture.held_out(index % every == 0)));
+        }
+        let palettes: Vec<_> = pictures.iter().filter(|one| !one.patch.held_out && one.noisy.is_none()).collect();
+        let drawings = ((palettes.len() as f32 * config.drawings) as usize).min(MOST_DRAWINGS);
+        let draw = |index: usize| drawing::draw(index as u64, Some(palettes[index * 7919 % palettes.len()]));
+        let drawings: Vec<Picture> = (0..drawings).into_par_iter().map(draw).collect();
+        Self {
+            bank: Arc::new(Bank::new(pictures.into_iter().chain(drawings).collect())),
+            files: count,
+            skipped: Vec::new(),
+        }
+    }
+
+    /// How many pictures, raws or pairs were read.
+    pub fn files(&self) -> usize {
+        self.files
+    }
+
+    /// Whether it holds noisy and clean pairs, which get no synthetic noise.
+    pub fn is_paired(&self) -> bool {
+        self.bank.patches.iter().any(|patch| patch.partner.is_some())
+    }
+
+    /// The files that could not be used.
+    pub fn skipped(&self) -> &[Skipped] {
+        &self.skipped
+    }
+}
+
+impl std::fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Dataset({} files, {} skipped)", self.files, self.skipped.len())
+    }
+}

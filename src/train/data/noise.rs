@@ -1,0 +1,107 @@
+//! [`Noise`]: the sensors that clean pictures are exposed on.
+
+use rand::RngExt;
+use rand::rngs::StdRng;
+use serde::{Deserialize, Serialize};
+
+use super::recipe::Faults;
+use crate::train::config::{span_within, within};
+use crate::train::error::Result;
+
+/// Stands for no floor at all.
+const NO_FLOOR: f32 = -64.0;
+
+/// A family of sensors. Each crop gets one, drawn from these ranges and chances.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Noise {
+    /// Electrons at the white level, which set the shot noise.
+    pub full_scale: [f32; 2],
+    /// The read noise of a site, in electrons.
+    pub read: [f32; 2],
+    /// The noise that a whole row shares, as a multiple of the read noise.
+    pub row: [f32; 2],
+    /// The same for a column.
+    pub column: [f32; 2],
+    /// The step from one count to the next, as a multiple of the read noise.
+    pub quantum: [f32; 2],
+    /// The chance that a sensor's read noise has heavy tails.
+    pub heavy_tails: f32,
+    /// The chance that it has hot pixels.
+    pub hot_pixels: f32,
+    /// The chance that it records nothing below black.
+    pub clipped_black: f32,
+    /// The chance that it clips within the picture's highlights.
+    pub clipped_white: f32,
+}
+
+impl Default for Noise {
+    fn default() -> Self {
+        Self {
+            full_scale: [24.0, 80_000.0],
+            read: [0.8, 6.0],
+            row: [0.0, 0.25],
+            column: [0.0, 0.12],
+            quantum: [0.1, 2.5],
+            heavy_tails: 0.4,
+            hot_pixels: 0.2,
+            clipped_black: 0.1,
+            clipped_white: 0.15,
+        }
+    }
+}
+
+pub(super) fn between(rng: &mut StdRng, low: f32, high: f32) -> f32 {
+    low + (high - low) * rng.random::<f32>()
+}
+
+/// Every octave of the range is as likely as any other.
+pub(super) fn by_octaves(rng: &mut StdRng, [low, high]: [f32; 2]) -> f32 {
+    between(rng, low.ln(), high.ln()).exp()
+}
+
+pub(super) fn chance(rng: &mut StdRng, share: f32) -> bool {
+    rng.random::<f32>() < share
+}
+
+impl Noise {
+    pub(in crate::train) fn check(&self) -> Result<()> {
+        span_within("noise.full_scale", self.full_scale, 1.0..=1e7)?;
+        span_within("noise.read", self.read, 0.01..=1e4)?;
+        span_within("noise.row", self.row, 0.0..=100.0)?;
+        span_within("noise.column", self.column, 0.0..=100.0)?;
+        span_within("noise.quantum", self.quantum, 0.001..=100.0)?;
+        within("noise.heavy_tails", self.heavy_tails, 0.0..=1.0)?;
+        within("noise.hot_pixels", self.hot_pixels, 0.0..=1.0)?;
+        within("noise.clipped_black", self.clipped_black, 0.0..=1.0)?;
+        within("noise.clipped_white", self.clipped_white, 0.0..=1.0)
+    }
+
+    /// A sensor for a picture whose highlights lie at `exposure`.
+    pub(in crate::train) fn draw(&self, rng: &mut StdRng, exposure: f32) -> Faults {
+        let read = by_octaves(rng, self.read);
+        // Weak lines are the common ones.
+        let mut lines = |[low, high]: [f32; 2]| read * (low + (high - low) * rng.random::<f32>().powi(2));
+        Faults {
+            row: lines(self.row),
+            column: lines(self.column),
+            seed: rng.random(),
+            electrons: by_octaves(rng, self.full_scale),
+            read,
+            tails: if chance(rng, self.heavy_tails) { between(rng, 0.0, 2.5) } else { 0.0 },
+            quantum: read * by_octaves(rng, self.quantum),
+            hot: if chance(rng, self.hot_pixels) { exposure } else { 0.0 },
+            floor: if chance(rng, self.clipped_black) { 0.0 } else { NO_FLOOR },
+            white: if chance(rng, self.clipped_white) { exposure.min(1.0) * between(rng, 0.3, 1.0) } else { 1.0 },
+        }
+    }
+}
+
+impl Faults {
+    /// Shot, read and row noise, counted in 14 bits.
+    pub fn plain(electrons: f32, read: f32, row: f32, seed: u32) -> Self {
+        let quantum = electrons / 15_359.0;
+        Self { seed, electrons, read, tails: 0.0, row, column: 0.0, quantum, hot: 0.0, floor: NO_FLOOR, white: 1.0 }
+    }
+}

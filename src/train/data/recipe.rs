@@ -1,0 +1,165 @@
+//! All that decides one crop. The host draws it; the host or a kernel follows it.
+
+use bytemuck::{Pod, Zeroable};
+use cubecl::prelude::*;
+
+use crate::raw::Matrix;
+
+#[derive(CubeType, Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Rgb {
+    pub r: f32,
+    pub g: f32,
+    pub b: f32,
+}
+
+/// A colour matrix, by rows.
+#[derive(CubeType, Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Mix {
+    pub r: Rgb,
+    pub g: Rgb,
+    pub b: Rgb,
+}
+
+impl From<Matrix> for Mix {
+    fn from(matrix: Matrix) -> Self {
+        bytemuck::cast(matrix.0)
+    }
+}
+
+impl From<Mix> for Matrix {
+    fn from(mix: Mix) -> Self {
+        Self(bytemuck::cast(mix))
+    }
+}
+
+/// `start + across x + down y`, at a crop's pixel.
+#[derive(CubeType, Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Ramp {
+    pub start: f32,
+    pub across: f32,
+    pub down: f32,
+}
+
+/// A sensor's faults. Deviations are in electrons.
+#[derive(CubeType, Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Faults {
+    pub seed: u32,
+    /// At the value 1.
+    pub electrons: f32,
+    pub read: f32,
+    /// How much wider the read noise is at a few sites.
+    pub tails: f32,
+    pub row: f32,
+    pub column: f32,
+    /// The electrons in one count.
+    pub quantum: f32,
+    /// The most that a hot pixel adds to its value.
+    pub hot: f32,
+    /// The least and the largest value that the sensor records.
+    pub floor: f32,
+    pub white: f32,
+}
+
+#[derive(CubeType, Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Recipe {
+    /// From the network's colours to linear sRGB.
+    pub to_display: Mix,
+    /// From the patch's colours to the network's.
+    pub to_network: Mix,
+    /// The patch's first pixel, and its noisy twin's. They are the same if the noise is to be made.
+    pub first: u32,
+    pub partner: u32,
+    pub width: u32,
+    pub height: u32,
+    /// Where in the patch a pixel comes from.
+    pub x: Ramp,
+    pub y: Ramp,
+    /// The logarithm of the light.
+    pub light: Ramp,
+    /// The power that a stored root is raised to.
+    pub power: f32,
+    pub faults: Faults,
+}
+
+const WORDS: usize = size_of::<Recipe>() / 4;
+
+#[cube]
+fn real(words: &[u32], at: usize) -> f32 {
+    f32::from_bits(words[at])
+}
+
+#[cube]
+fn read_rgb(words: &[u32], at: usize) -> Rgb {
+    Rgb { r: real(words, at), g: real(words, at + 1), b: real(words, at + 2) }
+}
+
+#[cube]
+fn read_mix(words: &[u32], at: usize) -> Mix {
+    Mix { r: read_rgb(words, at), g: read_rgb(words, at + 3), b: read_rgb(words, at + 6) }
+}
+
+#[cube]
+fn read_ramp(words: &[u32], at: usize) -> Ramp {
+    Ramp { start: real(words, at), across: real(words, at + 1), down: real(words, at + 2) }
+}
+
+#[cube]
+pub fn display_of(words: &[u32], index: usize) -> Mix {
+    read_mix(words, index * WORDS)
+}
+
+/// One of many recipes, from their bytes.
+#[cube]
+pub fn read_recipe(words: &[u32], index: usize) -> Recipe {
+    let at = index * WORDS;
+    Recipe {
+        to_display: display_of(words, index),
+        to_network: read_mix(words, at + 9),
+        first: words[at + 18],
+        partner: words[at + 19],
+        width: words[at + 20],
+        height: words[at + 21],
+        x: read_ramp(words, at + 22),
+        y: read_ramp(words, at + 25),
+        light: read_ramp(words, at + 28),
+        power: real(words, at + 31),
+        faults: Faults {
+            seed: words[at + 32],
+            electrons: real(words, at + 33),
+            read: real(words, at + 34),
+            tails: real(words, at + 35),
+            row: real(words, at + 36),
+            column: real(words, at + 37),
+            quantum: real(words, at + 38),
+            hot: real(words, at + 39),
+            floor: real(words, at + 40),
+            white: real(words, at + 41),
+        },
+    }
+}
+
+#[cube]
+fn weigh(row: &Rgb, colour: &Rgb) -> f32 {
+    row.r * colour.r + row.g * colour.g + row.b * colour.b
+}
+
+#[cube]
+pub fn mix(matrix: &Mix, colour: &Rgb) -> Rgb {
+    Rgb { r: weigh(&matrix.r, colour), g: weigh(&matrix.g, colour), b: weigh(&matrix.b, colour) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recipe_is_read_back_word_for_word() {
+        let words: Vec<u32> = (0..2 * WORDS as u32).collect();
+        assert_eq!(bytemuck::cast::<Recipe, [u32; WORDS]>(read_recipe(&words, 1)), words[WORDS..]);
+    }
+}

@@ -1,0 +1,295 @@
+//! [`Sampler`]: which crops a step sees. They depend on the seed and the step's number alone.
+
+use std::f32::consts::{FRAC_PI_2, TAU};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use burn::tensor::Device;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use rayon::prelude::*;
+
+use super::bank::{Bank, Colours, Patch};
+use super::expose::write_pixel;
+use super::noise::{between, by_octaves, chance};
+use super::recipe::{Faults, Ramp, Recipe};
+use super::{Dataset, demosaiced};
+use crate::raw::{Matrix, Sensor};
+use crate::train::error::{Result, TrainError};
+use crate::train::{Batch, Config};
+use crate::{ColourSpace, Net, NetKind};
+
+/// A linear network's noisy pictures go through the host's demosaic, which is slower than a GPU's step. So they are made
+/// for this many steps at a time, and each is seen [`USES`] times.
+pub const STEPS_PER_ROUND: u64 = 64;
+const USES: u64 = 8;
+/// The held-out crops fill this many batches.
+const HELD_OUT_BATCHES: u64 = 4;
+
+/// A typical camera's answer to sRGB's primaries, before its white balance.
+const TYPICAL_CAMERA: [[f32; 3]; 3] = [[0.62, 0.30, 0.08], [0.10, 0.72, 0.18], [0.04, 0.28, 0.68]];
+
+/// A batch's planes in host memory.
+pub struct HostBatch {
+    pub recipes: Vec<Recipe>,
+    pub kind: NetKind,
+    /// Of a crop, in pixels.
+    pub side: usize,
+    pub noisy: Vec<f32>,
+    pub clean: Vec<f32>,
+}
+
+impl HostBatch {
+    pub fn new(bank: &Bank, recipes: Vec<Recipe>, kind: NetKind, side: usize) -> Self {
+        let (clean_values, noisy_values) = (3 * side * side, kind.planes() * (side / kind.cell_side()).pow(2));
+        let (mut clean, mut noisy) = (vec![0.0; recipes.len() * clean_values], vec![0.0; recipes.len() * noisy_values]);
+        let members = noisy.par_chunks_mut(noisy_values).zip(clean.par_chunks_mut(clean_values)).zip(&recipes);
+        members.for_each(|((noisy, clean), recipe)| {
+            (0..side * side)
+                .for_each(|at| write_pixel(&bank.words, recipe, noisy, clean, 0, at, side, kind == NetKind::Bayer));
+        });
+        Self { recipes, kind, side, noisy, clean }
+    }
+}
+
+/// The separate streams of random numbers.
+#[derive(Clone, Copy)]
+enum Stream {
+    Steps,
+    Rounds,
+    HeldOut,
+}
+
+#[derive(Clone)]
+struct Source {
+    bank: Arc<Bank>,
+    config: Config,
+    kind: NetKind,
+    space: ColourSpace,
+    /// Whether the noisy pictures are made on the host.
+    demosaics: bool,
+}
+
+/// Makes batches of a dataset for a network, as [`Trainer`](crate::train::Trainer) does.
+pub struct Sampler {
+    source: Source,
+    /// The pairs of one round, and those being made for the next.
+    round: Option<(u64, Arc<Bank>)>,
+    coming: Option<(u64, JoinHandle<Bank>)>,
+}
+
+impl Sampler {
+    /// Checks that the data, the network and the settings suit each other.
+    pub fn new(data: &Dataset, net: &Net, config: &Config) -> Result<Self> {
+        config.check()?;
+        let (kind, space, grid) = (net.kind(), net.manifest().colour_space, net.grid_cells());
+        if !config.crop.is_multiple_of(grid) {
+            return Err(TrainError::config(format!(
+                "crop is {}; this network needs a multiple of {grid}",
+                config.crop
+            )));
+        }
+        if data.files() < 2 {
+            return Err(TrainError::data("training needs two pictures or pairs at least, since one is held out"));
+        }
+        data.check_for(net)?;
+        let demosaics = kind == NetKind::Linear && !data.is_paired();
+        let source = Source { bank: data.bank.clone(), config: config.clone(), kind, space, demosaics };
+        Ok(Self { source, round: None, coming: None })
+    }
+
+    /// The batch of a step, made on the host.
+    pub fn training(&mut self, step: u64, device: &Device) -> Batch {
+        let bank = self.bank(step);
+        Batch::new(&HostBatch::new(&bank, self.recipes(&bank, step), self.source.kind, self.source.side()), device)
+    }
+
+    /// Batches from the held-out pictures, the same at every call and for every seed.
+    pub fn validation(&self, device: &Device) -> Vec<Batch> {
+        self.held_out().iter().map(|batch| Batch::new(batch, device)).collect()
+    }
+
+    pub(in crate::train) fn held_out(&self) -> Vec<HostBatch> {
+        let source = &self.source;
+        let batch = |index| {
+            let mut rng = generator(0, Stream::HeldOut, index);
+            let mut recipes = source.draw(&source.bank, true, source.config.batch, &mut rng);
+            let pairs = source.demosaics.then(|| demosaiced::pairs(&source.bank, &recipes, source.side()));
+            if let Some(pairs) = &pairs {
+                recipes = pairs.patches.iter().map(|patch| source.recipe(patch, &mut rng)).collect();
+            }
+            HostBatch::new(pairs.as_ref().unwrap_or(&source.bank), recipes, source.kind, source.side())
+        };
+        (0..HELD_OUT_BATCHES).into_par_iter().map(batch).collect()
+    }
+
+    /// The bank that a step's crops come from.
+    pub(in crate::train) fn bank(&mut self, step: u64) -> Arc<Bank> {
+        let round = step / STEPS_PER_ROUND;
+        match &self.round {
+            _ if !self.source.demosaics => return self.source.bank.clone(),
+            Some((held, bank)) if *held == round => return bank.clone(),
+            _ => {}
+        }
+        let made = self.coming.take().filter(|(coming, _)| *coming == round).and_then(|(_, thread)| thread.join().ok());
+        let bank = Arc::new(made.unwrap_or_else(|| self.source.round(round)));
+        if (round + 1) * STEPS_PER_ROUND < self.source.config.steps {
+            let source = self.source.clone();
+            // Where no thread can be had, the round is made when it is needed.
+            self.coming = std::thread::Builder::new()
+                .spawn(move || source.round(round + 1))
+                .ok()
+                .map(|thread| (round + 1, thread));
+        }
+        self.round.insert((round, bank)).1.clone()
+    }
+
+    pub(in crate::train) fn recipes(&self, bank: &Bank, step: u64) -> Vec<Recipe> {
+        let (source, batch) = (&self.source, self.source.config.batch);
+        let mut rng = generator(source.config.seed, Stream::Steps, step);
+        if !source.demosaics {
+            return source.draw(bank, false, batch, &mut rng);
+        }
+        let first = (step % (STEPS_PER_ROUND / USES)) as usize * batch;
+        bank.patches[first..first + batch].iter().map(|patch| source.recipe(patch, &mut rng)).collect()
+    }
+
+    pub(in crate::train) fn checksum(&self) -> u32 {
+        self.source.bank.checksum()
+    }
+}
+
+impl std::fmt::Debug for Sampler {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Sampler").field("kind", &self.source.kind).finish_non_exhaustive()
+    }
+}
+
+fn generator(seed: u64, stream: Stream, index: u64) -> StdRng {
+    StdRng::from_seed(bytemuck::cast([seed, stream as u64, index, 0].map(u64::to_le_bytes)))
+}
+
+impl Source {
+    fn side(&self) -> usize {
+        self.config.crop * self.kind.cell_side()
+    }
+
+    fn round(&self, round: u64) -> Bank {
+        let mut rng = generator(self.config.seed, Stream::Rounds, round);
+        let recipes = self.draw(&self.bank, false, self.config.batch * (STEPS_PER_ROUND / USES) as usize, &mut rng);
+        demosaiced::pairs(&self.bank, &recipes, self.side())
+    }
+
+    fn draw(&self, bank: &Bank, held_out: bool, count: usize, rng: &mut StdRng) -> Vec<Recipe> {
+        let patches: Vec<&Patch> = bank.patches.iter().filter(|patch| patch.held_out == held_out).collect();
+        (0..count).map(|_| self.recipe(patches[rng.random_range(0..patches.len() as u32) as usize], rng)).collect()
+    }
+
+    fn recipe(&self, patch: &Patch, rng: &mut StdRng) -> Recipe {
+        let (side, plain) = (self.side(), Recipe::plain(patch));
+        if patch.partner.is_some() {
+            // Mirroring about an even pixel keeps the mosaic's phase. Turning would make rows of columns.
+            let mut axis = |length: usize| {
+                let start = 2 * rng.random_range(0..=length.saturating_sub(side) as u32 / 2) as usize;
+                let end = start + side - if self.kind == NetKind::Bayer { 0 } else { 1 };
+                if chance(rng, 0.5) { (start as f32, 1.0) } else { (end as f32, -1.0) }
+            };
+            let ((left, across), (top, down)) = (axis(patch.width), axis(patch.height));
+            let (x, y) = (Ramp { start: left, across, down: 0.0 }, Ramp { start: top, across: 0.0, down });
+            return super::in_colours(Recipe { x, y, ..plain }, patch, self.space);
+        }
+        let [x, y] = placement(patch, side, rng);
+        let exposure = by_octaves(rng, self.config.exposure);
+        // Some crops get light that changes across them by a few stops.
+        let uneven = if chance(rng, 0.3) { 2.0 / side as f32 } else { 0.0 };
+        let (across, down) = (between(rng, -uneven, uneven), between(rng, -uneven, uneven));
+        let mut light = Ramp { start: -(across + down + 0.5 * uneven) * side as f32 / 2.0, across, down };
+        let (to_camera, to_display, power) = match patch.colours {
+            Colours::Camera { to_display, .. } => (Matrix::diagonal([1.0; 3]), to_display, 2.0),
+            Colours::Srgb { brightening } => {
+                let (camera, power) = (camera(rng), between(rng, 1.6, 2.4));
+                light.start += brightening.ln() * power / 2.0;
+                // The picture's colours are also seen in other orders, so that no hue is rare.
+                let order = if chance(rng, 0.15) {
+                    [2, 0, 1]
+                } else if chance(rng, 0.15) {
+                    [2, 1, 0]
+                } else {
+                    [0, 1, 2]
+                };
+                let shuffled = Matrix(camera.0.map(|row| order.map(|column| row[column])));
+                (shuffled, camera.inverse().expect("a camera's rows differ"), power)
+            }
+        };
+        let scaled = |matrix: Matrix, factor: f32| Matrix::diagonal([factor; 3]).after(matrix).into();
+        let (to_network, to_display) = (scaled(to_camera, exposure), scaled(to_display, exposure.recip()));
+        Recipe { x, y, light, power, to_network, to_display, faults: self.config.noise.draw(rng, exposure), ..plain }
+    }
+}
+
+/// Half the crops keep their pixels. The others are turned and mostly enlarged, and so as soft as real raws are.
+fn placement(patch: &Patch, side: usize, rng: &mut StdRng) -> [Ramp; 2] {
+    let (sine, cosine) = if chance(rng, 0.5) {
+        let (step, (sine, cosine)) =
+            (1.2 * (-1.8 * rng.random::<f32>().powi(2)).exp(), between(rng, 0.0, TAU).sin_cos());
+        (sine * step, cosine * step)
+    } else {
+        let (sine, cosine) = (f32::from(rng.random_range(0..4_u8)) * FRAC_PI_2).sin_cos();
+        (sine.round(), cosine.round())
+    };
+    let (mirror, half) = (if chance(rng, 0.5) { 1.0 } else { -1.0 }, (side / 2) as f32);
+    [(patch.width, cosine * mirror, -sine), (patch.height, sine * mirror, cosine)].map(|(length, across, down)| {
+        let reach = (length as f32 / 2.0 - half).max(0.0);
+        let centre = (length as f32 / 2.0 + between(rng, -reach, reach)).round();
+        Ramp { start: centre - (across + down) * half, across, down }
+    })
+}
+
+/// A plausible camera under a plausible light: the matrix from linear sRGB to what it records.
+fn camera(rng: &mut StdRng) -> Matrix {
+    let neutral = [1.0 / between(rng, 1.0, 2.8), 1.0, 1.0 / between(rng, 1.1, 3.2)];
+    let purity = between(rng, 0.0, 0.5);
+    Matrix(std::array::from_fn(|colour| {
+        let mut row = TYPICAL_CAMERA[colour].map(|share| share * between(rng, 0.5, 1.5));
+        row[colour] += purity;
+        let sum: f32 = row.iter().sum();
+        row.map(|share| share / sum * neutral[colour])
+    }))
+}
+
+impl Recipe {
+    /// The patch as it is, from its corner, on a sensor with next to no noise.
+    pub fn plain(patch: &Patch) -> Self {
+        let same = Matrix::diagonal([1.0; 3]);
+        Self {
+            to_display: if let Colours::Camera { to_display, .. } = patch.colours { to_display } else { same }.into(),
+            to_network: same.into(),
+            first: patch.first as u32,
+            partner: patch.partner.unwrap_or(patch.first) as u32,
+            width: patch.width as u32,
+            height: patch.height as u32,
+            x: Ramp { start: 0.0, across: 1.0, down: 0.0 },
+            y: Ramp { start: 0.0, across: 0.0, down: 1.0 },
+            light: Ramp { start: 0.0, across: 0.0, down: 0.0 },
+            power: 2.0,
+            faults: Faults::plain(1e7, 0.0, 0.0, 0),
+        }
+    }
+}
+
+impl Dataset {
+    /// Refuses a network that these pictures cannot be shown to.
+    pub(in crate::train) fn check_for(&self, net: &Net) -> Result<()> {
+        if net.kind() == NetKind::Linear {
+            return Ok(());
+        }
+        if net.manifest().colour_space != ColourSpace::Camera {
+            return Err(TrainError::config("a Bayer network must work in the camera's colours"));
+        }
+        let other = self.bank.patches.iter().find_map(|patch| match patch.colours {
+            Colours::Camera { sensor, .. } if patch.partner.is_some() && sensor != Sensor::Bayer => Some(sensor),
+            _ => None,
+        });
+        other.map_or(Ok(()), |sensor| Err(TrainError::data(format!("{sensor} pairs need a linear network"))))
+    }
+}

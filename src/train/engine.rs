@@ -1,0 +1,43 @@
+//! What takes the steps of a run.
+//!
+//! The optimiser is Muon. The gradient is divided by its norm over all that learns. Each matrix's Nesterov update is
+//! then divided by its own norm, and a Newton-Schulz iteration brings its singular values near 1.
+
+use std::sync::Arc;
+
+use super::data::recipe::Recipe;
+use super::data::{Bank, HostBatch};
+use crate::DeviceError;
+
+pub const MOMENTUM: f32 = 0.95;
+/// An iteration multiplies a matrix by this polynomial of its Gram matrix, the constant term first.
+pub const POLYNOMIAL: [f32; 3] = [3.4445, -4.7750, 2.0315];
+pub const ITERATIONS: usize = 5;
+
+pub struct Step {
+    pub recipes: Vec<Recipe>,
+    pub rate: f32,
+    /// The share of each weight that its decay leaves.
+    pub kept: f32,
+}
+
+/// A step's loss, or `None` if that or its gradient was not finite, so that the step changed nothing.
+pub type Outcome = Option<f32>;
+
+/// All that a run has learnt, in the layout's order.
+#[derive(Clone)]
+pub struct State {
+    pub parameters: Vec<f32>,
+    pub momentum: Vec<f32>,
+}
+
+pub trait Engine: Send {
+    fn run(&mut self, bank: &Arc<Bank>, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError>;
+
+    /// Each crop's mean squared error.
+    fn errors(&mut self, batch: &HostBatch) -> Result<Vec<f32>, DeviceError>;
+
+    fn state(&self) -> Result<State, DeviceError>;
+
+    fn restore(&mut self, state: State) -> Result<(), DeviceError>;
+}

@@ -1,0 +1,88 @@
+//! Why training could not start or go on.
+
+use std::path::{Path, PathBuf};
+
+use crate::raw::RawError;
+use crate::{DeviceError, ModelError};
+
+/// Why training could not start or go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum TrainError {
+    /// A setting is unknown, out of range, or does not suit the network.
+    #[error("invalid configuration: {cause}")]
+    Config {
+        /// Which setting, and why.
+        cause: String,
+    },
+    /// The pictures cannot serve.
+    #[error("unusable data: {cause}")]
+    Data {
+        /// What they lack.
+        cause: String,
+    },
+    /// The system refused to read a file or folder.
+    #[error("cannot read {}: {cause}", path.display())]
+    Read {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+    /// A checkpoint is damaged, belongs to another run, or would be lost.
+    #[error("the checkpoint {} {cause}", path.display())]
+    Checkpoint {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The loss or its gradient is no longer finite. The last checkpoint is from before that.
+    #[error("the loss is not finite at step {step}: lower the rate")]
+    Diverged {
+        /// The steps done.
+        step: u64,
+    },
+    /// The network cannot be used.
+    #[error(transparent)]
+    Model(#[from] ModelError),
+    /// The device failed.
+    #[error(transparent)]
+    Device(#[from] DeviceError),
+    /// A denoiser could not be opened or run.
+    #[error(transparent)]
+    Denoise(#[from] crate::Error),
+    /// A raw could not be read, or a result not written.
+    #[error(transparent)]
+    Raw(#[from] RawError),
+}
+
+impl TrainError {
+    pub(super) fn config(cause: impl ToString) -> Self {
+        Self::Config { cause: cause.to_string() }
+    }
+
+    pub(super) fn data(cause: impl ToString) -> Self {
+        Self::Data { cause: cause.to_string() }
+    }
+
+    pub(super) fn read(path: &Path) -> impl Fn(std::io::Error) -> Self {
+        move |cause| Self::Read { path: path.to_owned(), cause }
+    }
+
+    pub(super) fn checkpoint(path: &Path, cause: impl ToString) -> Self {
+        Self::Checkpoint { path: path.to_owned(), cause: cause.to_string() }
+    }
+}
+
+pub(super) type Result<T, E = TrainError> = std::result::Result<T, E>;
+
+/// Reads a regular file of at most `most` bytes. Asking first keeps a named pipe from blocking for ever.
+pub(super) fn read_file(path: &Path, most: u64) -> Result<Vec<u8>> {
+    let read = || match path.metadata()? {
+        metadata if !metadata.is_file() => Err(std::io::Error::other("it is not a regular file")),
+        metadata if metadata.len() > most => Err(std::io::Error::other(format!("it is larger than {most} bytes"))),
+        _ => std::fs::read(path),
+    };
+    read().map_err(TrainError::read(path))
+}

@@ -1,0 +1,176 @@
+//! Whole steps on the device: the host sends recipes, and reads losses back.
+
+use std::sync::Arc;
+
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::launch::{UNITS, allocate, download, rows_of, scalars, units, upload};
+use super::loss::{self, AnswersLaunch, TURNS};
+use super::muon::{Muon, Operands};
+use super::pass::{Activations, Gradients, Program};
+use super::plan::Plan;
+use crate::backends::gpu::Matrices;
+use crate::train::data::expose::write_pixel;
+use crate::train::data::recipe::{Recipe, read_recipe};
+use crate::train::data::{Bank, HostBatch};
+use crate::train::engine::{Engine, Outcome, State, Step};
+use crate::train::layout::Layout;
+use crate::{DeviceError, Gpu};
+
+/// Makes a batch. A unit has one pixel, and a cube's y is a member.
+#[cube(launch_unchecked)]
+fn expose(
+    bank: &[u32],
+    recipes: &[u32],
+    noisy: &mut [f32],
+    clean: &mut [f32],
+    first_recipe: usize,
+    side: usize,
+    #[comptime] mosaic: bool,
+) {
+    let (member, index) = (CUBE_POS_Y as usize, ABSOLUTE_POS_X as usize);
+    if index < side * side {
+        write_pixel(bank, &read_recipe(recipes, first_recipe + member), noisy, clean, member, index, side, mosaic);
+    }
+}
+
+pub struct FusedEngine {
+    gpu: Gpu,
+    layout: Arc<Layout>,
+    program: Program,
+    muon: Muon,
+    kept: Activations,
+    gradients: Gradients,
+    bank: Option<(Arc<Bank>, Handle)>,
+    parameters: Handle,
+    momentum: Handle,
+    noisy: Handle,
+    clean: Handle,
+    /// The head's output, and then its gradient.
+    heads: Handle,
+    sums: Handle,
+    errors: Handle,
+}
+
+impl FusedEngine {
+    /// Gives `None` if the device has no cooperative matrices. `sides` is the batch, and the crops' sides in cells.
+    pub fn new(
+        gpu: &Gpu,
+        layout: &Arc<Layout>,
+        frozen: &[bool],
+        sides: [usize; 3],
+    ) -> Result<Option<Self>, DeviceError> {
+        gpu.with_client(|client| {
+            let Some(matrices) = Matrices::of(client) else { return Ok(None) };
+            let program = Program::new(client, layout, Plan::new(layout, frozen, matrices, sides, false))?;
+            let planes = |shape: [usize; 4]| allocate(client, 4 * shape.iter().product::<usize>());
+            let [batch, _, height, width] = program.answer_shape();
+            Ok(Some(Self {
+                gpu: gpu.clone(),
+                layout: layout.clone(),
+                muon: Muon::new(client, matrices, &layout.matrices(frozen))?,
+                kept: program.activations(client)?,
+                gradients: program.gradients(client)?,
+                bank: None,
+                parameters: upload(client, &layout.parameters())?,
+                momentum: upload(client, &vec![0.0_f32; layout.len()])?,
+                noisy: planes(program.input_shape())?,
+                clean: planes(program.answer_shape())?,
+                heads: planes(program.answer_shape())?,
+                sums: allocate(client, 4 * batch * (height * width).div_ceil(TURNS * UNITS))?,
+                errors: allocate(client, 4 * batch)?,
+                program,
+            }))
+        })
+    }
+
+    /// Runs the network on a batch, and leaves each member's error and the answer's gradient.
+    fn score(&self, client: &Client, [noisy, clean, recipes]: [&Handle; 3], first_recipe: usize) {
+        let ([batch, _, height, width], root) = (self.program.answer_shape(), self.layout.root());
+        assert_eq!(clean.size_in_used(), self.clean.size_in_used(), "the batch has the planned shape");
+        assert!(
+            recipes.size_in_used() as usize >= (first_recipe + batch) * size_of::<Recipe>(),
+            "each member has a recipe"
+        );
+        self.program.forward(client, &self.parameters, (noisy, root), &self.kept, &self.heads);
+        let count = || rows_of((height * width).div_ceil(TURNS), batch);
+        let answers = || AnswersLaunch::new(height * width, first_recipe, self.layout.head_factor, root.into());
+        let [heads, clean, recipes, sums] =
+            [&self.heads, clean, recipes, &self.sums].map(|handle| move || scalars(handle));
+        let (state, errors) = (scalars(&self.muon.state), scalars(&self.errors));
+        // SAFETY: the caller's buffers were checked above, and the others were made for this shape.
+        unsafe {
+            loss::squares::launch_unchecked(client, count(), units(), heads(), clean(), recipes(), sums(), answers());
+            loss::gradient::launch_unchecked(
+                client,
+                count(),
+                units(),
+                heads(),
+                clean(),
+                recipes(),
+                sums(),
+                state,
+                errors,
+                answers(),
+            );
+        }
+    }
+
+    fn take_steps(&self, client: &Client, bank: &Handle, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError> {
+        let [batch, _, side, _] = self.program.answer_shape();
+        let recipes: Vec<Recipe> = steps.iter().flat_map(|step| &step.recipes).copied().collect();
+        assert_eq!(recipes.len(), steps.len() * batch, "each member has a recipe");
+        let (recipes, outcomes) = (upload(client, &recipes)?, allocate(client, 8 * steps.len())?);
+        let mosaic = self.layout.body.kind().cell_side() == 2;
+        for (slot, step) in steps.iter().enumerate() {
+            let [bank, from, noisy, clean] = [bank, &recipes, &self.noisy, &self.clean].map(scalars);
+            // SAFETY: the recipes were drawn from this bank's patches, and a crop is mirrored to stay within its patch.
+            unsafe {
+                let count = rows_of(side * side, batch);
+                expose::launch_unchecked(client, count, units(), bank, from, noisy, clean, slot * batch, side, mosaic);
+            }
+            self.score(client, [&self.noisy, &self.clean, &recipes], slot * batch);
+            self.program.backward(client, &self.heads, &self.kept, &self.gradients);
+            let Self { parameters, momentum, errors, gradients, .. } = self;
+            let operands =
+                Operands { parameters, momentum, gradient: &gradients.parameters, errors, outcomes: &outcomes, slot };
+            // SAFETY: all three hold the layout's parameters, and `outcomes` has two values for each step.
+            unsafe { self.muon.step(client, &operands, step) };
+        }
+        let outcomes = download(client, &outcomes)?;
+        Ok(outcomes.chunks(2).map(|pair| (pair[1] > 0.0).then_some(pair[0])).collect())
+    }
+}
+
+impl Engine for FusedEngine {
+    fn run(&mut self, bank: &Arc<Bank>, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError> {
+        self.gpu.clone().with_client(|client| {
+            let held = self.bank.take().filter(|(held, _)| Arc::ptr_eq(held, bank));
+            let handle = held.map_or_else(|| upload(client, &bank.words), |(_, handle)| Ok(handle))?;
+            self.bank = Some((bank.clone(), handle.clone()));
+            self.take_steps(client, &handle, steps)
+        })
+    }
+
+    fn errors(&mut self, batch: &HostBatch) -> Result<Vec<f32>, DeviceError> {
+        self.gpu.with_client(|client| {
+            let (noisy, clean) = (upload(client, &batch.noisy)?, upload(client, &batch.clean)?);
+            self.score(client, [&noisy, &clean, &upload(client, &batch.recipes)?], 0);
+            download(client, &self.errors)
+        })
+    }
+
+    fn state(&self) -> Result<State, DeviceError> {
+        self.gpu.with_client(|client| {
+            Ok(State { parameters: download(client, &self.parameters)?, momentum: download(client, &self.momentum)? })
+        })
+    }
+
+    fn restore(&mut self, state: State) -> Result<(), DeviceError> {
+        assert_eq!([state.parameters.len(), state.momentum.len()], [self.layout.len(); 2], "the state fits the layout");
+        self.parameters = self.gpu.with_client(|client| upload(client, &state.parameters))?;
+        self.momentum = self.gpu.with_client(|client| upload(client, &state.momentum))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! What the kernels share: words of f16, sums over a cube, and buffers.
+
+use cubecl::cmma::{Matrix, MatrixIdent, MatrixLayout};
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+use half::f16;
+
+use crate::DeviceError;
+use crate::backends::gpu::{failure, whole};
+
+/// Eight f16 values, as the widest load that every Vulkan device has.
+pub type Word = Vector<u32, Const<4>>;
+pub type Pair = Vector<f16, Const<2>>;
+
+/// Units in the cube of a kernel that uses no matrices. Every Vulkan device has this many.
+pub const UNITS: usize = 128;
+/// Planes in the cube of a kernel that does.
+pub const PLANES: usize = 4;
+/// In a table of places: padding, which has none.
+pub const NOWHERE: u32 = u32::MAX;
+
+/// Cubes along one axis of a launch, which Vulkan bounds at 65,535.
+const MOST_CUBES: usize = 1 << 15;
+
+/// At least `count` cubes, for a kernel that goes by `CUBE_POS` or `ABSOLUTE_POS`.
+pub fn cubes(count: usize) -> CubeCount {
+    CubeCount::Static(count.min(MOST_CUBES) as u32, count.div_ceil(MOST_CUBES) as u32, 1)
+}
+
+/// Cubes for `count` units along x, in each of `rows` rows.
+pub fn rows_of(count: usize, rows: usize) -> CubeCount {
+    CubeCount::Static(count.div_ceil(UNITS) as u32, rows as u32, 1)
+}
+
+pub fn units() -> CubeDim {
+    CubeDim::new_1d(UNITS as u32)
+}
+
+pub fn words(handle: &Handle) -> BufferArg {
+    whole(handle, 16)
+}
+
+/// A buffer of f32 or u32.
+pub fn scalars(handle: &Handle) -> BufferArg {
+    whole(handle, 4)
+}
+
+fn check_size(client: &Client, bytes: usize) -> Result<(), DeviceError> {
+    // Kernels count their 4-byte elements in 32 bits.
+    let (bytes, most) = (bytes as u64, client.properties().memory.max_page_size.min(1 << 33));
+    if bytes <= most { Ok(()) } else { Err(DeviceError::OutOfMemory { bytes }) }
+}
+
+pub fn allocate(client: &Client, bytes: usize) -> Result<Handle, DeviceError> {
+    check_size(client, bytes).map(|()| client.empty(bytes))
+}
+
+pub fn upload<T: bytemuck::Pod>(client: &Client, values: &[T]) -> Result<Handle, DeviceError> {
+    check_size(client, size_of_val(values)).map(|()| client.create_from_slice(bytemuck::cast_slice(values)))
+}
+
+/// Waits for the launches that write a buffer, and reads it.
+pub fn download(client: &Client, handle: &Handle) -> Result<Vec<f32>, DeviceError> {
+    Ok(bytemuck::pod_collect_to_vec(&client.read_one(handle.clone()).map_err(failure)?))
+}
+
+#[cube]
+pub fn two_halves(first: f32, second: f32) -> u32 {
+    let mut pair = Vector::<f32, Const<2>>::new(first);
+    pair.insert(1usize, second);
+    u32::reinterpret(Pair::cast_from(pair))
+}
+
+#[cube]
+pub fn half_of(pair: u32, #[comptime] index: usize) -> f32 {
+    f32::cast_from(Pair::reinterpret(pair).extract(index))
+}
+
+/// `values` where `gates` are above zero, and `slope` times them elsewhere: LeakyReLU, or its gradient.
+#[cube]
+pub fn gated(values: Pair, gates: Pair, slope: f32) -> u32 {
+    let open = gates.greater_than(&Pair::new(f16::cast_from(0.0f32)));
+    u32::reinterpret(select_many(open, values, values * Pair::new(f16::cast_from(slope))))
+}
+
+/// The sum of every unit's value, for every unit. The cube has [`UNITS`] of them, and all must call this.
+#[cube]
+pub fn cube_sum(value: f32) -> f32 {
+    let mut shared = Shared::<[f32]>::new_slice(UNITS);
+    let unit = UNIT_POS as usize;
+    shared[unit] = value;
+    #[unroll]
+    for round in 0..comptime![UNITS.ilog2() as usize] {
+        let half = comptime![UNITS >> (round + 1)];
+        sync_cube();
+        if unit < half {
+            let other = shared[unit + half];
+            shared[unit] += other;
+        }
+    }
+    sync_cube();
+    shared[0]
+}
+
+/// The sum of `count` values from `first` on, for every unit of a cube.
+#[cube]
+pub fn sum_of(values: &[f32], first: usize, count: usize) -> f32 {
+    let mut sum = 0.0f32;
+    for at in range_stepped(UNIT_POS as usize, count, UNITS) {
+        sum += values[first + at];
+    }
+    cube_sum(sum)
+}
+
+/// The fragment of side `f` that lies in the words from `at` on.
+#[cube]
+pub fn fragment(
+    words: &[Word],
+    at: usize,
+    #[comptime] ident: MatrixIdent,
+    #[comptime] layout: MatrixLayout,
+    #[comptime] f: usize,
+) -> Matrix<f16> {
+    // SAFETY: the load on the next line fills it.
+    let mut matrix = unsafe { Matrix::<f16>::uninitialized(ident, f, f, f, layout) };
+    cmma::load(&mut matrix, &words[at..at + 1], comptime![f as u32 / 2]);
+    matrix
+}
+
+#[cube]
+pub fn zero_sums(#[comptime] count: usize, #[comptime] f: usize) -> Sequence<Matrix<f32>> {
+    let mut sums = Sequence::new();
+    #[unroll]
+    for _ in 0..count {
+        sums.push(Matrix::<f32>::from_value(MatrixIdent::Accumulator, f, f, f, MatrixLayout::Undefined, 0.0f32));
+    }
+    sums
+}

@@ -1,0 +1,116 @@
+//! A network's parameters as one vector, at scales that suit an optimiser and f16.
+
+use std::ops::Range;
+
+use super::balance::{self, Balance};
+use super::error::{Result, TrainError};
+use crate::net::{Conv, Layer};
+use crate::{ModelError, Net};
+
+/// One convolution's place among the parameters.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub name: String,
+    pub inputs: usize,
+    pub outputs: usize,
+    pub side: usize,
+    /// `[outputs][inputs][side][side]`.
+    pub weights: Range<usize>,
+    /// Follows the weights. Empty if the network has no biases: one without them scales exactly, and must stay so.
+    pub biases: Range<usize>,
+}
+
+pub struct Layout {
+    /// The network as it came.
+    net: Net,
+    /// The same without its signed root and its squaring.
+    pub body: Net,
+    /// In the order of execution.
+    pub parts: Vec<Part>,
+    /// The power of two that each parameter is held at.
+    factors: Vec<f32>,
+    /// Takes the head's output, before any squaring, to the scale of the input.
+    pub head_factor: f32,
+    /// The network's own output over its input.
+    scale: f32,
+}
+
+impl Layout {
+    pub fn new(net: &Net) -> Result<Self> {
+        let biased = net.convs().any(|conv| conv.bias.iter().any(|&bias| bias != 0.0));
+        let mut end = 0;
+        let mut next = |count: usize| {
+            end += count;
+            end - count..end
+        };
+        let parts = net.convs().zip(net.conv_names()).map(|(conv, name)| Part {
+            name,
+            inputs: conv.inputs,
+            outputs: conv.outputs,
+            side: conv.side,
+            weights: next(conv.weights.len()),
+            biases: next(if biased { conv.outputs } else { 0 }),
+        });
+        let parts: Vec<Part> = parts.collect();
+        let Balance { factors, head_factor, scale } = balance::balance(net, &parts)?;
+        let body = Net::new(net.layers().to_vec(), net.kind(), false, net.manifest().clone())?;
+        Ok(Self { net: net.clone(), body, parts, factors, head_factor, scale })
+    }
+
+    pub fn len(&self) -> usize {
+        self.factors.len()
+    }
+
+    pub fn root(&self) -> bool {
+        self.net.root()
+    }
+
+    /// The parameters that the network came with.
+    pub fn parameters(&self) -> Vec<f32> {
+        let own = self.net.convs().zip(&self.parts);
+        let values = own.flat_map(|(conv, part)| conv.weights.iter().chain(&conv.bias[..part.biases.len()]));
+        values.zip(&self.factors).map(|(value, factor)| value * factor).collect()
+    }
+
+    /// The network with these parameters, at its own scale, which its manifest now states.
+    pub fn net(&self, parameters: &[f32]) -> Result<Net, ModelError> {
+        if parameters.len() != self.len() {
+            return Err(ModelError::invalid(format!("it has {} parameters, not {}", parameters.len(), self.len())));
+        }
+        let mut layers = self.net.layers().to_vec();
+        for (Conv { weights, bias, .. }, part) in layers.iter_mut().flat_map(Layer::convs_mut).zip(&self.parts) {
+            for (value, at) in weights.iter_mut().chain(bias).zip(part.weights.start..part.biases.end) {
+                *value = parameters[at] / self.factors[at];
+            }
+        }
+        Net::new(layers, self.net.kind(), self.root(), self.net.manifest().clone().with_scale(self.scale))
+    }
+
+    /// For each part, whether one of the patterns names it.
+    pub fn matching(&self, patterns: &[impl AsRef<str>]) -> Result<Vec<bool>> {
+        let mut named = vec![false; self.parts.len()];
+        for pattern in patterns {
+            let start = format!("{}.", pattern.as_ref().trim().trim_end_matches('.').to_lowercase());
+            let matches = |part: &Part| format!("{}.", part.name).starts_with(&start);
+            if !self.parts.iter().any(matches) {
+                let (pattern, names) = (pattern.as_ref(), self.net.conv_names().join(", "));
+                return Err(TrainError::config(format!("no convolution is called {pattern:?}; the names are {names}")));
+            }
+            named.iter_mut().zip(&self.parts).for_each(|(named, part)| *named |= matches(part));
+        }
+        Ok(named)
+    }
+
+    /// What Muon moves, each as its parameters and its rows. A bias is one row.
+    pub fn matrices(&self, frozen: &[bool]) -> Vec<(Range<usize>, usize)> {
+        let learning = self.parts.iter().zip(frozen).filter(|(_, frozen)| !**frozen);
+        let all = learning.flat_map(|(part, _)| [(part.weights.clone(), part.outputs), (part.biases.clone(), 1)]);
+        all.filter(|(parameters, _)| !parameters.is_empty()).collect()
+    }
+}
+
+impl std::fmt::Debug for Layout {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.net.fmt(f)
+    }
+}

@@ -1,0 +1,40 @@
+//! Fine-tuning. This is the feature `train`.
+//!
+//! [`Trainer`] is the whole loop, as `rawburn train` runs it:
+//!
+//! ```no_run
+//! use rawburn::train::{Config, Dataset, Trainer};
+//! use rawburn::{Net, Options};
+//!
+//! let mut config = Config::default();
+//! config.noise.row = [1.0, 2.0];
+//! let data = Dataset::open("pictures", &config)?;
+//! let mut trainer = Trainer::new(&Net::shipped(), &data, &config, &Options::new())?;
+//! trainer.run("banding.onnx", |report| println!("{report}"))?;
+//! # Ok::<(), rawburn::train::TrainError>(())
+//! ```
+//!
+//! For a loop of your own, [`Trainable`] is any network as a Burn module, and [`Sampler`] gives it batches.
+
+mod balance;
+mod batch;
+mod checkpoint;
+mod config;
+mod data;
+mod engine;
+mod error;
+mod eval;
+mod fused;
+mod layout;
+mod module;
+mod portable;
+mod run;
+mod trainer;
+
+pub use batch::Batch;
+pub use config::Config;
+pub use data::{Dataset, Noise, Sampler, SensorNoise, Skipped};
+pub use error::TrainError;
+pub use eval::{Evaluation, Score};
+pub use module::Trainable;
+pub use trainer::{Report, Trainer};

@@ -1,0 +1,195 @@
+//! [`Trainer`]: the loop.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::data::{HostBatch, STEPS_PER_ROUND};
+use super::engine::{Engine, Step};
+use super::error::{Result, TrainError};
+use super::fused::FusedEngine;
+use super::layout::Layout;
+use super::portable::PortableEngine;
+use super::{Config, Dataset, Sampler};
+use crate::backends::contain;
+use crate::backends::reference::ndarray_device;
+use crate::{BackendKind, DeviceError, Error, Gpu, Net, Options, Precision};
+
+/// Steps are sent to the device in bursts of about this length, with one wait at the end of each.
+const BURST: Duration = Duration::from_millis(250);
+/// Each step that overflows halves the gradient's scale, so after this many in a row no scale will help.
+const MOST_FAILURES: usize = 24;
+
+/// How a run stands.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The steps done.
+    pub step: u64,
+    /// Their time, without validation and checkpoints.
+    pub seconds: f64,
+    /// The mean loss of the steps since the last validation, if any was taken.
+    pub loss: Option<f32>,
+    /// The mean PSNR of the held-out crops in dB, if they were scored at this step.
+    pub psnr: Option<f32>,
+    /// The steps so far that changed nothing, since their loss or gradient was not finite.
+    pub skipped: u64,
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "step {}", self.step)?;
+        self.loss.map_or(Ok(()), |loss| write!(f, "  loss {loss:.3}"))?;
+        self.psnr.map_or(Ok(()), |psnr| write!(f, "  validation {psnr:.2} dB"))
+    }
+}
+
+/// How far a run has come, as a checkpoint holds it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct History {
+    pub step: u64,
+    seconds: f64,
+    skipped: u64,
+    /// The sum and the number of the losses since the last validation.
+    losses: (f64, u64),
+    /// One for each validation.
+    pub reports: Vec<Report>,
+}
+
+/// Trains a network with Muon, on fused f16 kernels where a GPU has cooperative matrices, and else on Burn's own.
+pub struct Trainer {
+    pub(super) config: Config,
+    pub(super) layout: Arc<Layout>,
+    pub(super) engine: Box<dyn Engine>,
+    pub(super) sampler: Sampler,
+    pub(super) history: History,
+    validation: Vec<HostBatch>,
+    runs_on: String,
+    burst: u64,
+    failures: usize,
+}
+
+impl Trainer {
+    /// Prepares to train `net`. Of the options, those count that choose a backend, a precision and a device.
+    pub fn new(net: &Net, data: &Dataset, config: &Config, options: &Options) -> Result<Self> {
+        let sampler = Sampler::new(data, net, config)?;
+        let (prepared, gpu) = rayon::join(|| (Layout::new(net), sampler.held_out()), || choose_gpu(options));
+        let (layout, validation, gpu) = (Arc::new(prepared.0?), prepared.1, gpu?);
+        let frozen = layout.matching(&config.freeze)?;
+        if frozen.iter().all(|&frozen| frozen) {
+            return Err(TrainError::config("every convolution is frozen"));
+        }
+        let sides = [config.batch, config.crop, config.crop];
+        let fused = gpu.iter().filter(|_| options.precision != Precision::F32);
+        let fused = fused.map(|gpu| contain(|| FusedEngine::new(gpu, &layout, &frozen, sides))).next().transpose()?;
+        let name = gpu.as_ref().map_or("the CPU", |gpu| &gpu.info().name);
+        let (engine, kernels): (Box<dyn Engine>, _) = match fused.flatten() {
+            Some(engine) => (Box::new(engine), "fused f16 kernels"),
+            None if options.precision == Precision::F16 => {
+                return Err(
+                    DeviceError::Unsupported { cause: format!("{name} has no cooperative matrices for f16") }.into()
+                );
+            }
+            None => {
+                let device = gpu.as_ref().map_or_else(ndarray_device, Gpu::burn_device);
+                (Box::new(PortableEngine::new(device, &layout, &frozen, config.crop)), "Burn's own f32 operations")
+            }
+        };
+        let (config, history, runs_on) = (config.clone(), History::default(), format!("{name}, with {kernels}"));
+        Ok(Self { config, layout, engine, sampler, history, validation, runs_on, burst: 1, failures: 0 })
+    }
+
+    /// The device and the kind of kernels, in words.
+    pub fn runs_on(&self) -> &str {
+        &self.runs_on
+    }
+
+    /// The steps done.
+    pub fn step(&self) -> u64 {
+        self.history.step
+    }
+
+    /// The network as it is now.
+    pub fn net(&self) -> Result<Net> {
+        Ok(self.layout.net(&contain(|| self.engine.state())?.parameters)?)
+    }
+
+    /// The mean PSNR in dB of the held-out crops, which are the same at every call.
+    pub fn validate(&mut self) -> Result<f32> {
+        let errors = self.validation.iter().map(|batch| contain(|| self.engine.errors(batch)));
+        let errors = errors.collect::<Result<Vec<_>, _>>()?.concat();
+        if !errors.iter().all(|error| error.is_finite()) {
+            return Err(TrainError::Diverged { step: self.step() });
+        }
+        Ok(errors.iter().map(|error| -10.0 * error.max(1e-10).log10()).sum::<f32>() / errors.len() as f32)
+    }
+
+    /// Takes a fraction of a second's steps, or one, and validates if that is due. Gives `None` once all are done.
+    ///
+    /// The first call only validates. How the steps fall into calls does not change the result.
+    pub fn advance(&mut self) -> Result<Option<Report>> {
+        if self.step() >= self.config.steps {
+            return Ok(None);
+        }
+        if !self.history.reports.is_empty() {
+            self.take_burst()?;
+        }
+        let History { step, seconds, skipped, losses: (sum, count), .. } = self.history;
+        let mut report =
+            Report { step, seconds, loss: (count > 0).then(|| (sum / count as f64) as f32), psnr: None, skipped };
+        if step % self.config.report_every == 0 || step == self.config.steps {
+            report.psnr = Some(self.validate()?);
+            self.history.reports.push(report);
+            self.history.losses = (0.0, 0);
+        }
+        Ok(Some(report))
+    }
+
+    fn take_burst(&mut self) -> Result<()> {
+        let (config, first, started) = (&self.config, self.history.step, Instant::now());
+        let stops = [config.report_every, config.checkpoint_every, STEPS_PER_ROUND].map(|every| every - first % every);
+        let count = stops.into_iter().fold(self.burst.min(config.steps - first), u64::min);
+        let bank = self.sampler.bank(first);
+        let step = |index| {
+            let rate = config.rate_at(index);
+            Step { recipes: self.sampler.recipes(&bank, index), rate, kept: 1.0 - config.weight_decay * rate }
+        };
+        let steps: Vec<Step> = (first..first + count).map(step).collect();
+        for outcome in contain(|| self.engine.run(&bank, &steps))? {
+            let History { step, skipped, losses: (sum, taken), .. } = &mut self.history;
+            *step += 1;
+            match outcome {
+                Some(loss) => (*sum, *taken, self.failures) = (*sum + f64::from(loss), *taken + 1, 0),
+                None => (*skipped, self.failures) = (*skipped + 1, self.failures + 1),
+            }
+        }
+        self.history.seconds += started.elapsed().as_secs_f64();
+        self.burst =
+            (BURST.div_duration_f64(started.elapsed()) * count as f64).clamp(1.0, STEPS_PER_ROUND as f64) as u64;
+        if self.failures >= MOST_FAILURES { Err(TrainError::Diverged { step: self.step() }) } else { Ok(()) }
+    }
+}
+
+impl fmt::Debug for Trainer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Trainer(step {} of {} on {})", self.step(), self.config.steps, self.runs_on)
+    }
+}
+
+/// As a denoiser chooses: `Auto` passes over a missing GPU and a software adapter, unless one was named.
+fn choose_gpu(options: &Options) -> Result<Option<Gpu>> {
+    let selector = options.with_environment()?.selector;
+    let named = selector.device.is_some() && !selector.is_off();
+    let optional = options.backend == BackendKind::Auto && options.precision != Precision::F16 && !named;
+    match (options.backend, &options.gpu) {
+        (BackendKind::Cpu | BackendKind::NdArray, _) => Ok(None),
+        (_, Some(gpu)) => Ok(Some(gpu.clone())),
+        (_, None) => match Gpu::open(options) {
+            Ok(gpu) => Ok(Some(gpu).filter(|gpu| !(optional && gpu.info().software))),
+            Err(Error::Device(DeviceError::Unavailable { .. })) if optional => Ok(None),
+            Err(error) => Err(error.into()),
+        },
+    }
+}

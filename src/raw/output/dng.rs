@@ -124,7 +124,10 @@ fn write_raw<W: Write + Seek + Send>(
     raw.set_long(tag::TILE_HEIGHT, height);
     raw.set(tag::TILE_OFFSETS, Value::longs(tiles.iter().map(|tile| tile.0)));
     raw.set(tag::TILE_BYTES, Value::longs(tiles.iter().map(|tile| tile.1)));
-    // With no size for its pattern: given one, even the default 1 x 1, RawTherapee misreads a level for each channel.
+    // 1 x 1 is the default, but RawTherapee misreads three levels if it is stated, and an X-Trans level if it is not.
+    if channels == 1 {
+        raw.set(tag::BLACK_SIZE, Value::shorts([1, 1]));
+    }
     raw.set(tag::BLACK, Value::shorts(vec![picture.black(); shape.channels]));
     raw.set(tag::WHITE, Value::shorts(vec![picture.white(); shape.channels]));
     Ok(raw)

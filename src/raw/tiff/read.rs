@@ -159,6 +159,11 @@ impl<'a> Reader<'a> {
                 self.source.read(offset, len)?
             }
         };
+        // IPTC is a string of bytes that by custom is declared as longs.
+        if self.order.number(&entry[..2]) == tag::IPTC.into() {
+            bytes.resize(bytes.len().next_multiple_of(4), 0);
+            return Ok(Some(Value { kind: kind::LONG, bytes }));
+        }
         if self.order == Order::Big {
             let word = if matches!(kind, kind::RATIONAL | kind::SRATIONAL) { 4 } else { size };
             bytes.chunks_exact_mut(word).for_each(<[u8]>::reverse);

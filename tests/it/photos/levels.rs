@@ -125,8 +125,8 @@ fn a_clipped_disc_stays_white_wherever_the_sensor_clips() {
         for (x, y) in (0..128 * 128).map(|at| (at % 128, at / 128)) {
             let (pixel, case) = (picture.at(x, y), format!("{pattern} clipping at {clip}, at {x},{y}"));
             assert!(radius(x, y) > 30.0 || pixel == [1.0; 3], "{case}: {pixel:?}");
-            // The identity network leaves its noise, which is no ring.
-            assert!(pattern.len() != 4 || magenta(pixel) < 0.07, "{case}: {pixel:?}");
+            // The identity network leaves its noise, which is no ring. Green that clips early is that much short.
+            assert!(pattern.len() != 4 || magenta(pixel) < 0.07 + (1.0 - clip).max(0.0), "{case}: {pixel:?}");
         }
     }
 }

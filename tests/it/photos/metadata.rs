@@ -20,6 +20,8 @@ const XMP: &str = r#"<?xpacket begin="" id="W5M0MpCehiHzreSzNTczkc9d"?><x:xmpmet
 <dc:subject><rdf:Bag><rdf:li>fjörd &amp; sky</rdf:li></rdf:Bag></dc:subject>
 </rdf:Description></rdf:RDF></x:xmpmeta><?xpacket end="w"?>"#;
 
+const IPTC: &[u8] = b"\x1c\x02\x00\0\x02\0\x04\x1c\x02\x19\0\x04dusk";
+
 /// What every format but EXR keeps.
 const DESCRIPTIVE: &str = "Make Model Artist Copyright ExposureTime FNumber ISO DateTimeOriginal FocalLength LensModel \
     ExposureCompensation DigitalZoomRatio GPSLatitude GPSLatitudeRef GPSAltitude Subject Rating";
@@ -52,7 +54,7 @@ fn descriptive() -> Tags {
         (315, Field::Text("Zoë's studio")),
         (700, Field::Bytes(XMP.into())),
         (33432, Field::Text("© 100% ours")),
-        (33723, Field::Undefined(b"\x1c\x02\x00\0\x02\0\x04\x1c\x02\x19\0\x04dusk".into())),
+        (33723, Field::Undefined(IPTC.into())),
         (34853, Field::Directory(4, gps)),
     ])
 }
@@ -65,6 +67,9 @@ fn sony_lens() -> [(u16, Field); 3] {
 fn rich_dng(big_endian: bool) -> Vec<u8> {
     let matrix = |scale: f64| Field::SignedRatios(XYZ_TO_CAMERA.map(|value| value * scale).into());
     let mut root_tags = descriptive();
+    if big_endian {
+        root_tags.insert(33723, Field::Longs(IPTC.as_chunks().0.iter().copied().map(u32::from_be_bytes).collect()));
+    }
     root_tags.extend([
         (34665, Field::Directory(4, exif())),
         (50722, matrix(0.9)),
@@ -98,7 +103,10 @@ fn assert_carried(source: &Value, result: &Value, names: &str) {
         assert!(!source[name].is_null(), "the source lacks {name}");
         assert_eq!(result[name], source[name], "{name} in {file}");
     }
-    assert_eq!((&result["Error"], &result["Warning"]), (&Value::Null, &Value::Null), "{file}");
+    // Sony's tags belong to no standard, which is all that may be remarked on.
+    let warning =
+        result["Warning"].as_str().filter(|warning| !warning.starts_with("[minor] Non-standard SubIFD tag 0x703"));
+    assert_eq!((&result["Error"], warning), (&Value::Null, None), "{file}");
 }
 
 #[test]

@@ -143,10 +143,9 @@ impl Photo {
         let scale = Scale::of(self, strength);
         let channels = if self.sensor() == Sensor::Monochrome { 1 } else { 3 };
         if channels == 1 {
-            // Each colour counts for its share of the sites.
+            // Each site keeps the colour that it passed for: the other two are interpolated, and so less sharp.
             for at in 0..pixels.len() / 3 {
-                let [red, green, blue] = [0, 1, 2].map(|colour| u32::from(pixels[at * 3 + colour]));
-                pixels[at] = ((red + 2 * green + blue + 2) / 4) as u16;
+                pixels[at] = pixels[at * 3 + (region.x + at % region.width) % 2 + (region.y + at / region.width) % 2];
             }
             pixels.truncate(pixels.len() / 3);
         }

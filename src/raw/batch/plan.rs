@@ -62,8 +62,8 @@ pub fn tasks(batch: &Batch) -> Result<Vec<Task>> {
     let mut sources = HashSet::new();
     found.retain(|found| sources.insert(identity(&found.path)));
     if found.is_empty() {
-        let hint = if batch.recursive { "" } else { "; --recursive looks in subfolders too" };
-        return Err(setting(format!("no raw files were found{hint}")));
+        let hint = if batch.recursive { "" } else { ", and subfolders without --recursive" };
+        return Err(setting(format!("no raw files were found; results of rawburn are passed over{hint}")));
     }
 
     let (results, format) = match single_file(batch)? {

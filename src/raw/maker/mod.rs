@@ -23,6 +23,15 @@ use super::{
 /// The largest file in a maker's format, which is read whole. A 400 MP composite takes 1.6 GB.
 const MAX_FILE_BYTES: u64 = 4_000_000_000;
 
+/// Some old formats are known by their length alone. None is longer than this, so a longer stranger need not be read.
+const MAX_UNMARKED_BYTES: u64 = 64_000_000;
+
+/// Whether a file begins as TIFF, ARRIRAW, X3F or CR3 does.
+fn is_marked(front: &[u8]) -> bool {
+    [&b"II"[..], b"MM", b"ARRI", b"FOVb"].iter().any(|mark| front.starts_with(mark))
+        || front[4..].starts_with(b"ftypcrx ")
+}
+
 /// Checks what can be checked cheaply, and gives the tags that are plain to read.
 pub fn inspect(source: &Source) -> Result<Tags> {
     if source.len() > MAX_FILE_BYTES {
@@ -32,6 +41,7 @@ pub fn inspect(source: &Source) -> Result<Tags> {
     match source.array::<14>(0) {
         Ok(front) if front.ends_with(b"HEAPCCDR") => ciff::tags(source),
         Ok(front) if front.starts_with(b"FUJIFILM") => screen::fujifilm_tags(source),
+        Ok(front) if source.len() > MAX_UNMARKED_BYTES && !is_marked(&front) => Err(RawError::NotRaw),
         _ => screen::tags(source),
     }
 }

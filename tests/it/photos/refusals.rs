@@ -74,6 +74,10 @@ fn wrong_files_and_loops_are_refused() {
     for file in [&b""[..], b"II", b"not a photograph, but some words", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"] {
         assert!(matches!(Photo::from_bytes(file), Err(RawError::NotRaw)), "{file:?}");
     }
+    let film = Scratch::new();
+    let path = film.write("film.cr3", b"\0\0\0\x18ftypmp42");
+    std::fs::File::options().write(true).open(&path).unwrap().set_len(100_000_000).unwrap();
+    assert!(matches!(Photo::open(path), Err(RawError::NotRaw)));
     let mut nef = makers::nef(Dng::default().raw_directory(), Tags::new(), Tags::new());
     let (first, end) = (nef[4..8].to_vec(), nef.len() - 4);
     nef[end..].copy_from_slice(&first);

@@ -1,11 +1,10 @@
-//! Keeps clipped highlights clipped. An editor makes them white only if they are; left a little under, they turn magenta.
-
-use std::ops::RangeInclusive;
+//! Keeps clipped highlights clipped. Left a little under white, an editor shows them as magenta.
 
 use rayon::prelude::*;
 
 use super::{
     Photo,
+    colour::Colour,
     denoised::Scale,
     dng::Levels,
     raster::{Count, Raster, Shape, with_samples},
@@ -118,7 +117,8 @@ fn is_noisy<T: Count>(samples: &[T], shape: Shape, filter: &Filter) -> bool {
 
 /// Sets to white what was clipped in the photo. `out` covers `region`.
 pub(super) fn restore(photo: &Photo, region: Region, out: &mut [u16], scale: Scale) {
-    let (white, nearly) = (scale.white, scale.count(photo.clipping.share * NEARLY));
+    let nearly = scale.count(photo.clipping.share * NEARLY);
+    let top = Top { scale, nearly, neutral: Colour::read(&photo.tags.root).neutral };
     let (shape, clipping) = (photo.raster.shape, &photo.clipping);
     let near = |y: usize| y.saturating_sub(1)..(y + 2).min(shape.height);
     let is_near = |y: usize| clipping.rows[near(y)].contains(&true);
@@ -134,13 +134,30 @@ pub(super) fn restore(photo: &Photo, region: Region, out: &mut [u16], scale: Sca
             }
             if photo.filter.is_mosaic() {
                 let rows = near(y).map(|y| (y, &blown[y % 3].1[..]));
-                restore_mosaic_row(&photo.filter, &rows.collect::<Vec<_>>(), y, region.x, row, nearly..=white);
+                restore_mosaic_row(&photo.filter, &rows.collect::<Vec<_>>(), y, region.x, row, &top);
             } else {
                 let marks = &blown[y % 3].1[region.x * shape.channels..];
-                row.iter_mut().zip(marks).filter(|(_, mark)| **mark != 0).for_each(|(sample, _)| *sample = white);
+                row.iter_mut().zip(marks).filter(|(_, mark)| **mark != 0).for_each(|(sample, _)| *sample = scale.white);
             }
         }
     });
+}
+
+/// The top of a result's range.
+struct Top {
+    scale: Scale,
+    /// The least sample that counts as clipped beside a clipped site.
+    nearly: u16,
+    neutral: [f32; 3],
+}
+
+impl Top {
+    /// Light that clips every colour is recorded as magenta, and so is a pixel that mixes it in. Raising green to the
+    /// weaker of red and blue takes that away, and changes no other hue.
+    fn defringe(&self, pixel: &mut [u16; 3]) {
+        let [red, blue] = [0, 2].map(|colour| self.scale.share(pixel[colour]) / self.neutral[colour]);
+        pixel[1] = pixel[1].max(self.scale.count((red.min(blue) * self.neutral[1]).min(1.0)));
+    }
 }
 
 /// One in the four bits that count the sites of a colour.
@@ -174,15 +191,7 @@ fn find_blown<T: Count>(photo: &Photo, samples: &[T], y: usize, marks: &mut Vec<
 }
 
 /// A colour is clipped at a pixel if its sites within one pixel all are, or half of them along with the pixel's own.
-/// `top` runs from the result's level that is nearly clipped to its white.
-fn restore_mosaic_row(
-    filter: &Filter,
-    rows: &[(usize, &[u16])],
-    y: usize,
-    left: usize,
-    out: &mut [u16],
-    top: RangeInclusive<u16>,
-) {
+fn restore_mosaic_row(filter: &Filter, rows: &[(usize, &[u16])], y: usize, left: usize, out: &mut [u16], top: &Top) {
     let own = rows[usize::from(y > 0)].1;
     let sites: [u16; 6] = std::array::from_fn(|x| rows.iter().map(|&(y, _)| mark(filter.colour(x, y))).sum());
     let mut columns = vec![0; own.len() + 2];
@@ -198,9 +207,13 @@ fn restore_mosaic_row(
         for (colour, sample) in pixel.iter_mut().enumerate() {
             let (blown, all) = (blown >> (4 * colour) & 15, all >> (4 * colour) & 15);
             let by_sites = blown == all || own[x] == mark(colour) || own[x] != 0 && 2 * blown >= all;
-            if blown > 0 && (by_sites || *sample >= *top.start()) {
-                *sample = *top.end();
+            if blown > 0 && (by_sites || *sample >= top.nearly) {
+                *sample = top.scale.white;
             }
+        }
+        let green = 15 * mark(1);
+        if blown & green != 0 && blown & !green != 0 {
+            top.defringe(pixel);
         }
     }
 }

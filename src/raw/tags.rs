@@ -124,6 +124,7 @@ impl Tags {
         }
         tags.exif.remove(&[tag::MAKER_NOTE, tag::EXIF_CFA_PATTERN]);
         tags.exif.offer(tag::EXIF_VERSION, Value::undefined(*b"0232"));
+        tags.exif.offer(tag::FLASHPIX_VERSION, Value::undefined(*b"0100"));
         tags.exif.set_short(tag::COLOUR_SPACE, 1);
         tags.exif.set_long(tag::PIXEL_WIDTH, width);
         tags.exif.set_long(tag::PIXEL_HEIGHT, height);

@@ -51,7 +51,8 @@ fn list(as_json: bool) -> Result<()> {
         let path = model.folder().ok().filter(|folder| folder.is_dir());
         let (status, path) =
             (if path.is_some() { "installed" } else { "not installed" }, path.map(|path| path.display().to_string()));
-        models.push(json!({"name": model.name, "networks": model.networks, "licence": model.licence, "status": status, "path": path}));
+        let Published { name, networks, licence, .. } = model;
+        models.push(json!({"name": name, "networks": networks, "licence": licence, "status": status, "path": path}));
     }
     let mut out = std::io::stdout();
     if as_json {

@@ -34,8 +34,8 @@ pub const PUBLISHED: [Published; 1] = [Published {
     name: "rawnind",
     networks: &[NetKind::Bayer, NetKind::Linear],
     licence: "GPL-3.0",
-    terms: "RawNIND is by Benoit Brummer and Christophe De Vleeschouwer (arXiv 2501.08924), as darktable publishes it.\n\
-            Its weights are under the GNU General Public License, version 3 (https://www.gnu.org/licenses/gpl-3.0.html).\n\
+    terms: "RawNIND is by Benoit Brummer and Christophe De Vleeschouwer (arXiv 2501.08924).\n\
+            darktable publishes its weights under the GNU General Public License, version 3.\n\
             They are no part of rawburn, and come with no warranty. If you pass them on, that licence applies.",
     url: "https://github.com/darktable-org/darktable-ai/releases/download/release-5.6.0/rawdenoise-nind.dtmodel",
     sha256: "d71b5f1e727c85a359e6f74dca9e2016c9d8fc3e2f7ac3e9b347d80ceca969af",

@@ -29,7 +29,7 @@ use crate::raw::{
 /// How often a waiting batch looks for a request to stop. Time is counted in these, so a suspended one loses none.
 const TICK: Duration = Duration::from_millis(50);
 
-/// A decoder gets 20 seconds, and one more for each million pixels: fifty times what the slowest takes.
+/// A decoder gets 20 seconds, and one more for each million pixels. A sound file takes a small part of that.
 const BASE_TICKS: usize = 400;
 const PIXELS_A_TICK: usize = 50_000;
 

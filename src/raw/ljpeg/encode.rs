@@ -30,7 +30,7 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// Replaces `out` with a frame of `width` by `height` pixels. Where rows are short or missing, the last pixel repeats.
+    /// Replaces `out` with a frame of `width` by `height` pixels. Short and missing rows repeat what came before.
     pub fn encode<'a>(
         &mut self,
         rows: impl Iterator<Item = &'a [u16]>,

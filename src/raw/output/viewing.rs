@@ -50,7 +50,6 @@ fn metadata(view: &View) -> io::Result<(Vec<u8>, Option<Vec<u8>>)> {
     // EXIF demands these of a compressed picture.
     tags.root.set_short(tag::YCBCR_POSITIONING, 1);
     tags.exif.set(tag::COMPONENTS, Value::undefined([1, 2, 3, 0]));
-    tags.exif.set(tag::FLASHPIX_VERSION, Value::undefined(*b"0100"));
     Ok((tags.to_bytes()?, xmp))
 }
 

@@ -160,7 +160,7 @@ impl<'a> Reader<'a> {
             }
         };
         // IPTC is a string of bytes that by custom is declared as longs.
-        if self.order.number(&entry[..2]) == tag::IPTC.into() {
+        if self.order.number(&entry[..2]) == u32::from(tag::IPTC) {
             bytes.resize(bytes.len().next_multiple_of(4), 0);
             return Ok(Some(Value { kind: kind::LONG, bytes }));
         }

@@ -237,6 +237,23 @@ fn a_decoder_that_dies_fails_its_own_file_alone() {
     assert!(matches!(summary.reports[1].outcome, Outcome::Written(_)));
 }
 
+#[cfg(unix)]
+#[test]
+fn a_decoder_that_hangs_does_not_keep_a_batch_from_stopping() {
+    let (scratch, stop) = (Scratch::new(), Arc::new(AtomicBool::new(false)));
+    let source = scratch.write("a.nef", &makers::nef(Dng::default().raw_directory(), Tags::new(), Tags::new()));
+    let asked = scratch.path().join("asked");
+    let hang = ["sh", "-c", "read request; touch \"$0\"; read more", asked.to_str().unwrap()];
+    let batch = Batch::new([source]).isolate(hang).stop_on(stop.clone());
+    let run =
+        std::thread::spawn(move || batch.run(&[Net::shipped()], &Options::new().backend(BackendKind::Cpu), |_| {}));
+    while !asked.exists() && !run.is_finished() {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    stop.store(true, Relaxed);
+    assert!(matches!(run.join().unwrap().unwrap().reports[0].outcome, Outcome::Failed(RawError::Interrupted)));
+}
+
 #[test]
 fn help_has_examples_and_every_shell_has_completions() {
     assert!(programs::outcome(Command::new(RAWBURN).args(["denoise", "--help"])).1.contains("Examples:"));

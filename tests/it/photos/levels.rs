@@ -132,6 +132,15 @@ fn a_clipped_disc_stays_white_wherever_the_sensor_clips() {
 }
 
 #[test]
+fn the_hard_edge_of_a_clipped_disc_has_no_magenta_fringe() {
+    let is_lit = |x: usize, y: usize| (x as f32 - 48.0).hypot(y as f32 - 32.0) < 20.0;
+    let light = |x, y| if is_lit(x, y) { [1.0; 3] } else { NEUTRAL.map(|value| value * 0.05) };
+    let picture = Picture::of(&denoised(&Dng { light: &light, ..Dng::default() }.bytes(), Settings::new()));
+    let worst = picture.pixels.iter().map(|&pixel| magenta(pixel)).fold(0.0, f32::max);
+    assert!(worst < 0.07, "{worst}");
+}
+
+#[test]
 fn bright_areas_that_are_not_clipped_are_left_alone() {
     let bright = NEUTRAL.map(|value| value * 0.93);
     for electrons in [400.0, 50_000.0, f32::MAX] {

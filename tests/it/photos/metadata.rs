@@ -48,6 +48,7 @@ fn descriptive() -> Tags {
         (1, Field::Text("S")),
         (2, Field::Ratios(vec![41.0, 17.0, 20.5])),
         (6, Field::Ratios(vec![123.4])),
+        (27, Field::Undefined(b"ASCII\0\0\0GPS".into())),
     ]);
     Tags::from([
         (274, short(6)),
@@ -111,8 +112,10 @@ fn assert_carried(source: &Value, result: &Value, names: &str) {
 
 #[test]
 fn a_dngs_tags_reach_every_format() {
-    const RAW: &str = "Orientation ColorMatrix1 ColorMatrix2 CalibrationIlluminant1 CalibrationIlluminant2 ForwardMatrix1 \
-        AsShotNeutral BaselineExposure ProfileName UniqueCameraModel DefaultCropOrigin DefaultCropSize OpcodeList3 Keywords";
+    const RAW: &str = "\
+        Orientation ColorMatrix1 ColorMatrix2 CalibrationIlluminant1 CalibrationIlluminant2 ForwardMatrix1 \
+        AsShotNeutral BaselineExposure ProfileName UniqueCameraModel DefaultCropOrigin DefaultCropSize \
+        OpcodeList3 Keywords";
     for big_endian in [false, true] {
         let (file, scratch) = (rich_dng(big_endian), Scratch::new());
         let result = denoised(&file, Settings::new());

@@ -1,0 +1,65 @@
+"""What the side-by-side benchmarks share: the test photo, the targets and the tables."""
+
+import argparse
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT / "tools"))
+
+import make_unet as make_unet  # noqa: E402
+import yardstick  # noqa: E402
+
+Array = NDArray[np.float32]
+
+SHIPPED = ROOT / "onnx" / "starter.onnx"
+# The height and width of a 24 MP photo.
+SMALL = (4000, 6000)
+
+
+@dataclass
+class Target:
+    name: str
+    value: float
+    limit: float
+    at_least: bool
+
+    def met(self) -> bool:
+        return self.value >= self.limit if self.at_least else self.value <= self.limit
+
+
+def add_rawburn_flag(parser: argparse.ArgumentParser) -> None:
+    def built(text: str) -> Path:
+        if not Path(text).is_file():
+            raise argparse.ArgumentTypeError(f"{text} is missing: run `cargo build --release`")
+        return Path(text).resolve()
+
+    default = str(Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"), "release", "rawburn"))
+    parser.add_argument("--rawburn", type=built, default=default, help="the command to time (default: %(default)s)")
+
+
+def write_photo(path: Path, height: int, width: int) -> None:
+    """A noisy mosaic of waves and edges, repeated to fill the picture."""
+    y, x = np.mgrid[:1000, :1000]
+    signal = (0.12 + 0.1 * np.sin(x / 70) * np.cos(y / 45)) * (1 + (x + y) // 150 % 3)
+    patch = yardstick.expose(signal, yardstick.LEVELS["heavy"], "benchmark")
+    yardstick.write_dng(path, np.pad(patch, ((0, height - 1000), (0, width - 1000)), mode="wrap"))
+
+
+def table(head: list[str], rows: list[list[str]]) -> None:
+    print("".join(f"| {' | '.join(row)} |\n" for row in [head, ["---"] * len(head), *rows]), flush=True)
+
+
+def report(targets: list[Target]) -> None:
+    """Prints the targets, and exits with 1 if one is missed."""
+    rows = [
+        [t.name, f"{t.value:.2f}", f"at {'least' if t.at_least else 'most'} {t.limit}", "yes" if t.met() else "NO"]
+        for t in targets
+    ]
+    table(["Measure", "Result", "Target", "Met"], rows)
+    sys.exit(not all(target.met() for target in targets))

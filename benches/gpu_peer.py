@@ -1,0 +1,238 @@
+#!/usr/bin/env python3
+"""Times rawburn's GPU backend beside PyTorch and cuDNN, checks that they agree; prints docs/performance.md's tables.
+
+Needs a release build of rawburn, tools/requirements.txt, PyTorch with CUDA, nvidia-smi, Linux, and about 6 GB of
+temporary disk. It takes about two minutes. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from common import SHIPPED, SMALL, Array, Target, add_rawburn_flag, make_unet, report, table, write_photo
+from onnx import numpy_helper
+
+# The error allowed against another implementation, as a share of the output's peak.
+LIMITS = {"f16": 5e-3, "f32": 1e-4}
+# The precision, the side, whether the peer is compiled, and the speed ratio to reach.
+RACES = [("f16", 2048, True, 1.2), ("f16", 512, True, 1.0), ("f32", 512, False, 1.0)]
+# An H100's measured limits: a large f16 matrix product, and a device-to-device copy.
+PEAK_TFLOPS, PEAK_GBS = 798, 3000
+FILES = 50
+
+
+def run_json(rawburn: Path, *arguments: object, env: dict[str, str] | None = None) -> dict[str, Any]:
+    command = [str(rawburn), *map(str, arguments), "--backend", "wgpu", "--json"]
+    result: dict[str, Any] = json.loads(subprocess.check_output(command, env=env))
+    return result
+
+
+def infer(rawburn: Path, model: Path, precision: str, x: Array, *flags: str) -> Array:
+    with tempfile.TemporaryDirectory() as folder:
+        source, result = Path(folder, "in.npy"), Path(folder, "out.npy")
+        np.save(source, x)
+        choice = ["--model", str(model), "--backend", "wgpu", "--precision", precision, *flags]
+        subprocess.check_call([rawburn, "infer", source, "-o", result, *choice])
+        y: Array = np.load(result)
+        return y
+
+
+def error_share(actual: Array, expected: Array) -> float:
+    return float(np.abs(actual - expected).max() / np.abs(expected).max())
+
+
+def torch_unet(model: onnx.ModelProto, dtype: Any) -> Callable[[Any], Any]:
+    """RawNIND's graph in PyTorch, channels last, with the model's own weights."""
+    import torch
+    from torch.nn import functional
+
+    def load(tensor: onnx.TensorProto) -> Any:
+        values = torch.tensor(numpy_helper.to_array(tensor), device="cuda", dtype=dtype)
+        return values.contiguous(memory_format=torch.channels_last) if values.dim() == 4 else values
+
+    weights = {tensor.name: load(tensor) for tensor in model.graph.initializer}
+
+    def of(name: str) -> tuple[Any, Any]:
+        return weights[f"{name}.weight"], weights[f"{name}.bias"]
+
+    def block(name: str, x: Any) -> Any:
+        for index in 0, 2:
+            x = functional.leaky_relu(functional.conv2d(x, *of(f"{name}.{index}"), padding=1), 0.2, inplace=True)
+        return x
+
+    def forward(x: Any) -> Any:
+        skips = []
+        for level in range(1, 5):
+            skips.append(block(f"convs{level}", x))
+            x = functional.max_pool2d(skips[-1], 2)
+        x = block("bottom", x)
+        for level in range(1, 5):
+            up = functional.conv_transpose2d(x, *of(f"up{level}"), stride=2)
+            x = block(f"tconvs{level}", torch.cat([up, skips.pop()], 1))
+        return functional.pixel_shuffle(functional.conv2d(x, *of("output_module.0")), 2)
+
+    return forward
+
+
+def peer(model: onnx.ModelProto, precision: str, x: Array, compiled: bool) -> tuple[float, Array]:
+    """The median device time of a CUDA graph's replay in ms, and the network's answer in true f32."""
+    import torch
+
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
+    dtype = torch.half if precision == "f16" else torch.float32
+    net = torch_unet(model, dtype)
+    net = torch.compile(net, dynamic=False) if compiled else net
+    exact = torch.tensor(x, device="cuda").contiguous(memory_format=torch.channels_last)
+    given, graph, times = exact.to(dtype), torch.cuda.CUDAGraph(), []
+    with torch.no_grad():
+        for _ in range(5):
+            net(given)
+        with torch.cuda.graph(graph):
+            net(given)
+        began = time.perf_counter()
+        while len(times) < 50 or time.perf_counter() - began < 0.6:
+            start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+            start.record()
+            graph.replay()
+            end.record()
+            end.synchronize()
+            times.append(start.elapsed_time(end))
+        torch.backends.cudnn.benchmark = False
+        return statistics.median(times), torch_unet(model, torch.float32)(exact).cpu().numpy()
+
+
+def networks(rawburn: Path, scratch: Path) -> list[Target]:
+    model, path = make_unet.build(side=None), scratch / "rawnind.onnx"
+    onnx.save(model, path)
+    rows, targets, layers = [], [], []
+    for precision, side, compiled, ratio in RACES:
+        x = np.random.default_rng(0).random((1, 4, side, side), np.float32)
+        peer_ms, expected = peer(model, precision, x, compiled)
+        peer_ms *= (512 / side) ** 2
+        ours = run_json(rawburn, "bench", "--model", path, "--precision", precision, "--side", side)
+        error = error_share(infer(rawburn, path, precision, x, "--tile", str(side)), expected)
+        name, ms = f"{precision}, side {side}", ours["ms_per_512_tile"]
+        rows.append([name, f"{peer_ms:.3f}", f"{ms:.3f}", f"{peer_ms / ms:.2f}", f"{error:.1e}"])
+        targets.append(Target(f"{name}: speed over PyTorch's", peer_ms / ms, ratio, at_least=True))
+        targets.append(Target(f"{name}: error over its limit", error / LIMITS[precision], 1, at_least=False))
+        layers.append(ours["layers"])
+    print(f"{ours['engine']['device']}, PyTorch {sys.modules['torch'].__version__}\n")
+    table(["ms per 512 tile", "PyTorch", "rawburn", "Ratio", "Error"], rows)
+    rows = []
+    for large, small, portable in zip(*layers, strict=True):
+        shares = large["gflop"] / large["ms"] / PEAK_TFLOPS, large["megabytes"] / large["ms"] / PEAK_GBS
+        times = [f"{1e3 * layer['ms']:.1f}" for layer in (large, small, portable)]
+        rows.append([large["name"], times[0], *(f"{share:.0%}" for share in shares), *times[1:]])
+    table(["Layer", "f16 at 2048, µs", "Of arithmetic", "Of bandwidth", "f16 at 512, µs", "f32 at 512, µs"], rows)
+    return targets
+
+
+def accuracy(rawburn: Path, scratch: Path) -> list[Target]:
+    """Two inputs through one denoiser, on sides that fill no whole cube."""
+    models = {
+        "Shipped model": onnx.load(SHIPPED),
+        "RawNIND's graph, gain 1e6": make_unet.build(gain=1e6, side=None),
+        "Linear, gain 3e9": make_unet.build(linear=True, gain=3e9, side=None),
+        "Width 12, depth 3": make_unet.build(width=12, depth=3, side=None),
+        "Width 48, depth 0": make_unet.build(width=48, depth=0, side=None),
+    }
+
+    def errors(index: int, model: onnx.ModelProto) -> list[float]:
+        onnx.save(model, path := scratch / f"{index}.onnx")
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        given = session.get_inputs()[0]
+        x = np.random.default_rng(index).random((2, given.shape[1], 112, 176), np.float32)
+        expected = np.concatenate([session.run(None, {given.name: one[None]})[0] for one in x])
+        return [error_share(infer(rawburn, path, precision, x), expected) for precision in LIMITS]
+
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(errors, range(len(models)), models.values()))
+    rows = [[name, *(f"{error:.1e}" for error in pair)] for name, pair in zip(models, results, strict=True)]
+    table(["Error against ONNX Runtime", *LIMITS], rows)
+    worst = zip(LIMITS, np.max(results, axis=0), strict=True)
+    return [Target(f"{name}: worst error over its limit", e / LIMITS[name], 1, at_least=False) for name, e in worst]
+
+
+def batch(rawburn: Path, folder: Path, results: Path) -> tuple[float, list[tuple[int, int]]]:
+    """The seconds of the whole command, and samples of its host memory and of the GPU's, in MB."""
+    watch = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--id=0", "--loop-ms=100"]
+    with subprocess.Popen(watch, stdout=subprocess.PIPE) as watcher, ThreadPoolExecutor() as pool:
+        start, samples = time.perf_counter(), []
+        command = [str(rawburn), "denoise", str(folder), "-o", str(results), "--backend", "wgpu"]
+        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        ended = pool.submit(lambda: (child.wait(), time.perf_counter()))
+        with open(f"/proc/{child.pid}/statm") as status:
+            for line in watcher.stdout or []:
+                try:
+                    pages = int(os.pread(status.fileno(), 100, 0).split()[1])
+                except ProcessLookupError:
+                    break
+                samples.append((pages * os.sysconf("SC_PAGESIZE") >> 20, int(line)))
+        watcher.terminate()
+    code, end = ended.result()
+    if code or len(list(results.iterdir())) != FILES:
+        raise SystemExit(f"{' '.join(command)} failed")
+    return end - start, samples
+
+
+def photos(rawburn: Path, scratch: Path) -> list[Target]:
+    plain, folder = scratch / "plain.dng", scratch / "shoot"
+    write_photo(plain, *SMALL)
+    folder.mkdir()
+
+    def cold(*arguments: object) -> tuple[float, dict[str, Any]]:
+        caches = tempfile.mkdtemp(dir=scratch)
+        env = {**os.environ, "XDG_CACHE_HOME": caches, "__GL_SHADER_DISK_CACHE_PATH": caches}
+        start = time.perf_counter()
+        result = run_json(rawburn, "denoise", *arguments, env=env)
+        return time.perf_counter() - start, result
+
+    # Cameras compress their files. At no strength, this is the noisy mosaic as lossless JPEG.
+    run_json(rawburn, "denoise", plain, "-o", folder / "0.dng", "--format", "cfa-dng", "--strength", 0)
+    for index in range(1, FILES):
+        shutil.copy(folder / "0.dng", folder / f"{index}.dng")
+    os.sync()
+    in_memory = run_json(rawburn, "bench", "--photo", 24)["ms_per_photo"]
+    colds = [cold(folder / "0.dng", "-o", scratch / f"cold-{turn}.dng") for turn in range(3)]
+    seconds, stages = sorted(colds, key=lambda turn: turn[0])[1]
+    builds = sum(build["seconds"] for build in stages["devices"][0]["kernel_builds"])
+    warm = run_json(rawburn, "denoise", folder / "0.dng", "-o", scratch / "warm.dng")
+    head = ["open", "decode", "denoise", "encode", "total"]
+    runs = {f"Cold caches (kernel builds {builds:.2f})": stages, "Warm caches": warm}
+    table(["One file, seconds", *head], [[n, *(f"{r['seconds'][s]:.2f}" for s in head)] for n, r in runs.items()])
+    total, samples = batch(rawburn, folder, scratch / "results")
+    early, late = (np.max(half, axis=0) for half in np.array_split(samples, 2))
+    table(["Batch, peak MB", "Host", "GPU"], [["First half", *map(str, early)], ["Second half", *map(str, late)]])
+    return [
+        Target("24 MP in memory, ms", in_memory, 40, at_least=False),
+        Target("One 24 MP file with cold caches, s", seconds, 3, at_least=False),
+        Target(f"A folder of {FILES}, files a second", FILES / total, 6, at_least=True),
+        Target("Memory, second half of the batch over the first", max(late / early), 1.1, at_least=False),
+    ]
+
+
+def main() -> None:
+    parts = {"photos": photos, "accuracy": accuracy, "networks": networks}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add_rawburn_flag(parser)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="run only these parts")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        report([target for part in args.only for target in parts[part](args.rawburn, Path(scratch))])
+
+
+if __name__ == "__main__":
+    main()

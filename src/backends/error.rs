@@ -56,9 +56,14 @@ pub enum DeviceError {
 /// Runs `work`, and gives a panic in it back as an error.
 pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
     // Whatever the panic left half done belongs to an engine that is then never used again.
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+    catch(work).unwrap_or_else(|message| Err(DeviceError::Panicked { message }))
+}
+
+/// Runs `work`, and gives the message of a panic in it.
+pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Err(DeviceError::Panicked { message: text.unwrap_or("no message").to_owned() })
+        text.unwrap_or("no message").to_owned()
     })
 }
 

@@ -13,14 +13,17 @@ pub(crate) mod reference;
 mod sample;
 mod tile;
 
+pub(crate) use crate::net::peak;
 pub(crate) use engine::{Engine, Flight, Times, within};
 pub use engine::{Info, KernelBuild};
 pub use error::DeviceError;
+#[cfg(feature = "raw")]
+pub(crate) use error::catch;
 pub(crate) use error::{contain, zeroed};
 pub(crate) use forward::{Ops, Watcher, forward};
 pub(crate) use host::Host;
 pub use kind::{Auto, Backend, BackendKind, Cpu, NdArray, Precision, Wgpu};
-pub(crate) use planes::{Planes, peak};
+pub(crate) use planes::Planes;
 pub(crate) use probe::Probe;
 pub use sample::Sample;
 pub(crate) use sample::{Encoding, Format};

@@ -2,7 +2,7 @@
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use super::{DeviceError, zeroed};
+use super::{DeviceError, peak, zeroed};
 
 /// `[channels][height][width]` values.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,10 +33,4 @@ impl Planes {
     pub fn peak(&self) -> f32 {
         peak(self.values.iter().copied())
     }
-}
-
-/// The largest magnitude, or NaN if there is one.
-pub(crate) fn peak(values: impl Iterator<Item = f32>) -> f32 {
-    // Magnitudes order as their bits do, with NaN on top.
-    f32::from_bits(values.map(|v| v.abs().to_bits()).fold(0, u32::max))
 }

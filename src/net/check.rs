@@ -1,6 +1,6 @@
 //! What makes a list of layers a U-Net.
 
-use super::{Conv, Layer, ModelError, NetKind, limits};
+use super::{Conv, Layer, ModelError, NetKind, limits, peak};
 
 /// Checks everything that backends rely on.
 pub(super) fn check(layers: &[Layer], kind: NetKind) -> Result<(), ModelError> {
@@ -54,15 +54,10 @@ fn check_conv(conv: &Conv, side: usize, inputs: usize) -> Result<(), String> {
         != (side, conv.outputs * inputs * side * side, conv.outputs)
     {
         "has weights or biases of the wrong shape".into()
-    } else if !all_finite(&conv.weights) || !all_finite(&conv.bias) {
+    } else if !peak(conv.weights.iter().chain(&conv.bias).copied()).is_finite() {
         "has a weight or bias that is not finite".into()
     } else {
         return Ok(());
     };
     Err(format!("has a {side}x{side} convolution that {fault}"))
-}
-
-fn all_finite(values: &[f32]) -> bool {
-    // Without an early exit the loop is vectorised.
-    values.iter().fold(true, |finite, value| finite & value.is_finite())
 }

@@ -3,7 +3,7 @@
 //! Every operator commutes with a positive factor, so a map can be stored at any scale if the weights that read it
 //! undo that. Powers of two change no bit of a mantissa.
 
-use super::{Conv, Layer, Net};
+use super::{Conv, Layer, Net, peak};
 
 /// Where each map's peak is put: 128 times below f16's largest value, and 2^23 above its smallest normal one.
 const TARGET_PEAK: f64 = 512.0;
@@ -77,7 +77,7 @@ fn fold_conv(conv: &Conv, sources: &[Map], calibrated: Option<f64>) -> (Conv, Ma
 
 /// The power of two nearest to `wanted`, or a lower one if a parameter would grow too large.
 fn bounded_scale(conv: &Conv, sources: &[Map], wanted: f64) -> f64 {
-    let largest = largest_weight(conv, sources).max(magnitude(&conv.bias));
+    let largest = largest_weight(conv, sources).max(peak(conv.bias.iter().copied()).into());
     if largest == 0.0 {
         return 1.0;
     }
@@ -86,11 +86,6 @@ fn bounded_scale(conv: &Conv, sources: &[Map], wanted: f64) -> f64 {
 
 fn power_of_two(exponent: f64) -> f64 {
     2_f64.powi(exponent.clamp(-LARGEST_EXPONENT, LARGEST_EXPONENT) as i32)
-}
-
-fn magnitude(values: &[f32]) -> f64 {
-    // Magnitudes order as their bits do, and a maximum of integers is vectorised.
-    f32::from_bits(values.iter().map(|value| value.abs().to_bits()).max().unwrap_or(0)).into()
 }
 
 /// The weights with which one output reads each source.
@@ -113,7 +108,8 @@ fn undo(source: &Map) -> f64 {
 
 /// The largest folded weight, if the output were left at its true scale.
 fn largest_weight(conv: &Conv, sources: &[Map]) -> f64 {
-    all_runs(conv, sources).map(|(weights, source)| magnitude(weights) * undo(source)).fold(0.0, f64::max)
+    let largest = |(weights, source): (&[f32], &Map)| f64::from(peak(weights.iter().copied())) * undo(source);
+    all_runs(conv, sources).map(largest).fold(0.0, f64::max)
 }
 
 /// The peak if the inputs add up as unrelated values do, but not far below the peak if they all add up.

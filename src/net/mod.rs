@@ -8,6 +8,7 @@ mod layer;
 mod limits;
 mod manifest;
 mod onnx;
+mod peak;
 mod random;
 mod safetensors;
 
@@ -16,6 +17,7 @@ use std::sync::Arc;
 pub use error::ModelError;
 pub(crate) use layer::{Conv, Layer};
 pub use manifest::{ColourSpace, Manifest};
+pub(crate) use peak::peak;
 pub use random::RandomNet;
 
 /// What a network takes and gives.

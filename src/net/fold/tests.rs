@@ -2,8 +2,12 @@ use half::f16;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::{Folded, fold, magnitude};
+use super::{Folded, fold};
 use crate::net::{Conv, Layer, Net, NetKind, RandomNet};
+
+fn magnitude(values: &[f32]) -> f64 {
+    crate::net::peak(values.iter().copied()).into()
+}
 
 const SIDE: usize = 8;
 

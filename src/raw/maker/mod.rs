@@ -4,10 +4,7 @@ mod ciff;
 mod describe;
 mod screen;
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 pub use describe::known_matrices;
 use rawler::{RawImageData, RawlerError, decoders::RawDecodeParams, rawsource::RawSource};
@@ -19,6 +16,7 @@ use super::{
     source::Source,
     tags::Tags,
 };
+use crate::backends::catch;
 
 /// The largest file in a maker's format, which is read whole. A 400 MP composite takes 1.6 GB.
 const MAX_FILE_BYTES: u64 = 4_000_000_000;
@@ -74,10 +72,7 @@ pub fn decode(source: &Source, mut tags: Tags) -> Result<(Raster, Tags)> {
 
 /// Runs a part of rawler, which panics on many kinds of damage.
 pub fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let said = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(damaged(format!("its decoder gave up ({})", said.unwrap_or("no reason given"))))
-    })
+    catch(work).unwrap_or_else(|message| Err(damaged(format!("its decoder gave up ({message})"))))
 }
 
 fn translate(error: RawlerError) -> RawError {

@@ -3,9 +3,8 @@
 use std::path::Path;
 
 /// The kinds of file that a result can be.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Format {
     /// A demosaiced raw (LinearRaw DNG), to edit as the original would be

@@ -23,6 +23,8 @@ pub mod model;
 mod net;
 #[cfg(feature = "raw")]
 pub mod raw;
+#[cfg(feature = "remote")]
+mod server;
 mod tiles;
 #[cfg(feature = "train")]
 pub mod train;
@@ -32,6 +34,8 @@ pub use backends::{Auto, Backend, BackendKind, Cpu, DeviceError, Info, KernelBui
 pub use denoiser::{Check, Denoiser, Job, LayerCheck, LayerTime, Options, Progress, Timing};
 pub use error::Error;
 pub use net::{ColourSpace, Manifest, ModelError, Net, NetKind, RandomNet};
+#[cfg(feature = "remote")]
+pub use server::Server;
 pub use tiles::{Bayer, Frame, Region, Request};
 /// The version of wgpu whose devices, buffers and textures rawburn shares.
 pub use wgpu;

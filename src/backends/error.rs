@@ -51,6 +51,18 @@ pub enum DeviceError {
     /// The result holds an infinity or a NaN.
     #[error("the result is not finite: the network overflowed its number format, or the device is faulty")]
     NotFinite,
+    /// A server cannot listen at its address, or cannot be reached there.
+    #[error("{cause}")]
+    Network {
+        /// What was tried, and why it failed.
+        cause: String,
+    },
+    /// A server was started with another token.
+    #[error("wrong token: the server at {address} was started with another")]
+    WrongToken {
+        /// The server.
+        address: String,
+    },
 }
 
 /// Runs `work`, and gives a panic in it back as an error.

@@ -1,6 +1,6 @@
 //! The names of the backends, as types and as values.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A backend, as a value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -18,10 +18,14 @@ pub enum BackendKind {
     /// Burn's own operations on ndarray: the slow, independent reference.
     #[cfg_attr(feature = "cli", value(name = "ndarray"))]
     NdArray,
+    /// The device of a [`Server`](crate::Server), which [`Options::remote`](crate::Options::remote) names.
+    #[cfg(feature = "remote")]
+    #[cfg_attr(feature = "cli", value(skip))]
+    Remote,
 }
 
 /// The number format of the activations.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]

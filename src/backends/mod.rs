@@ -10,6 +10,8 @@ mod kind;
 mod planes;
 mod probe;
 pub(crate) mod reference;
+#[cfg(feature = "remote")]
+pub(crate) mod remote;
 mod sample;
 mod tile;
 

@@ -7,11 +7,16 @@ use burn::tensor::{Device, Tensor, TensorData};
 use super::{DeviceError, Ops, Planes, Watcher, forward};
 use crate::net::{Conv, Net};
 
-/// The crate's only mention of ndarray, which Burn has deprecated.
+/// This file alone names ndarray, which Burn has deprecated.
 #[allow(deprecated)]
 pub(crate) fn ndarray_device() -> Device {
     Device::ndarray()
 }
+
+/// A Burn backend whose tensors are plain host memory.
+#[cfg(feature = "remote")]
+#[allow(deprecated)]
+pub(crate) type HostTensors = burn::backend::NdArray;
 
 /// One convolution, with its weights in the order of a [`Conv`].
 pub(crate) struct Parameters {

@@ -2,6 +2,7 @@
 
 /// A number type of pixels, as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub enum Format {
     U8,
     U16,
@@ -66,6 +67,7 @@ impl sealed::Sealed for f32 {
 
 /// How a result is written: `offset + scale * y`, rounded into `0..=max` for integers.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Encoding {
     pub format: Format,
     /// Samples in a pixel of one line: 1 if planar, 3 for RGB, or 4 with an opaque alpha, for results that stay on a GPU.

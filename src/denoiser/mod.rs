@@ -129,6 +129,18 @@ impl<B: Backend> Denoiser<B> {
         self.job(frame, request, pixels)?.finish()
     }
 
+    /// As [`denoise_into`](Self::denoise_into), for a client that has settled the gain and the encoding.
+    #[cfg(feature = "remote")]
+    pub(crate) fn denoise_encoded(
+        &self,
+        frame: &Frame,
+        request: &Request,
+        encoding: crate::backends::Encoding,
+        bytes: &mut [u8],
+    ) -> Result<(), Error> {
+        Job::new(self.core.clone(), *frame, request, encoding, bytes)?.finish()
+    }
+
     /// Prepares the same work as [`denoise_into`](Self::denoise_into), to be advanced in slices.
     pub fn job<'a, T: Sample>(
         &self,

@@ -20,6 +20,10 @@ pub struct Options {
     pub(super) marker_folder: Option<PathBuf>,
     /// Leaves out the check tile at the start, so that a faulty device can be examined.
     pub(super) unchecked: bool,
+    /// Leaves the CPU out of `Auto`, since other devices will take over.
+    pub(super) one_of_several: bool,
+    #[cfg(feature = "remote")]
+    pub(super) remote: Option<crate::backends::remote::Peer>,
 }
 
 impl Options {
@@ -72,7 +76,16 @@ impl Options {
         Self { gpu: Some(gpu.clone()), ..self }
     }
 
-    /// Sets how long a GPU may take over a tile before it is given up. The default is a minute.
+    /// Runs the network on the [`Server`](crate::Server) at `HOST:PORT`, in place of any backend chosen before.
+    ///
+    /// The server's own options choose its device and bound the tile size. It takes pictures only, not the bare network.
+    #[cfg(feature = "remote")]
+    pub fn remote(self, address: impl Into<String>, token: &str) -> Self {
+        let remote = Some(crate::backends::remote::Peer::new(address.into(), token));
+        Self { backend: BackendKind::Remote, remote, ..self }
+    }
+
+    /// Sets how long a device may take over a tile before it is given up. The default is a minute, or five for a server.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
     }
@@ -86,6 +99,22 @@ impl Options {
     /// Removes this process's marker files. Call it when leaving on Ctrl-C, so that the driver is not blamed.
     pub fn clear_markers(&self) {
         self.marker_folder.iter().for_each(|folder| super::marker::clear_own(folder));
+    }
+
+    /// These options for a device that reports its failure rather than leaning on the CPU, unless it is the CPU.
+    #[cfg(feature = "raw")]
+    pub(crate) fn for_one_of_several(&self) -> Self {
+        Self { one_of_several: !self.selector.is_off(), ..self.clone() }
+    }
+
+    /// The device, as the user named it.
+    #[cfg(feature = "raw")]
+    pub(crate) fn device_name(&self) -> String {
+        #[cfg(feature = "remote")]
+        if let Some(peer) = self.remote.as_ref().filter(|_| self.backend == BackendKind::Remote) {
+            return format!("server {}", peer.address);
+        }
+        self.selector.device.as_ref().map_or("the default device".into(), |device| format!("device {device}"))
     }
 
     /// These options, with the environment's say on what they leave open.

@@ -15,6 +15,10 @@ use crate::{AdapterInfo, BackendKind, DeviceError, Error, Gpu, Net, Precision};
 const GPU_TIMEOUT: Duration = Duration::from_secs(60);
 const SOFTWARE_TIMEOUT: Duration = Duration::from_secs(3600);
 
+/// Time for a server to give up its GPU and try its CPU, or for a large tile on a slow link.
+#[cfg(feature = "remote")]
+const REMOTE_TIMEOUT: Duration = Duration::from_secs(300);
+
 pub(super) fn steps(net: &Net, backend: BackendKind, options: &Options) -> Result<Vec<Step>, Error> {
     let host = |open: fn(&Net) -> Result<Host, DeviceError>| {
         let net = net.clone();
@@ -28,6 +32,8 @@ pub(super) fn steps(net: &Net, backend: BackendKind, options: &Options) -> Resul
         Step { same_device, open: Box::new(move || shared.open(precision)) }
     };
     let mut steps = match (backend, options.precision) {
+        #[cfg(feature = "remote")]
+        (BackendKind::Remote, _) => vec![remote(net, options)?],
         (BackendKind::Cpu | BackendKind::NdArray, Precision::F16) => {
             return Err(Error::option("f16 needs the wgpu backend"));
         }
@@ -36,8 +42,20 @@ pub(super) fn steps(net: &Net, backend: BackendKind, options: &Options) -> Resul
         (BackendKind::Auto, Precision::Auto) => vec![gpu(Precision::F16, false), gpu(Precision::F32, true)],
         (_, precision) => vec![gpu(precision, false)],
     };
-    steps.extend(falls_back.then(|| host(Host::cpu)));
+    steps.extend((falls_back && !options.one_of_several).then(|| host(Host::cpu)));
     Ok(steps)
+}
+
+/// A server checks its own device, and steps down by itself.
+#[cfg(feature = "remote")]
+fn remote(net: &Net, options: &Options) -> Result<Step, Error> {
+    use crate::backends::remote::RemoteEngine;
+    let peer = options.remote.clone().ok_or_else(|| Error::option("the remote backend needs a server's address"))?;
+    peer.check().map_err(Error::option)?;
+    let (net, precision, timeout) = (net.clone(), options.precision, options.timeout.unwrap_or(REMOTE_TIMEOUT));
+    let open =
+        move || Ok(Some(Opened { engine: Arc::new(RemoteEngine::new(&peer, &net, precision, timeout)?), probe: None }));
+    Ok(Step { same_device: false, open: Box::new(open) })
 }
 
 /// The device and its check tile, or `None` where the CPU is the better choice.

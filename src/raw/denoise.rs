@@ -3,94 +3,53 @@
 use rayon::prelude::*;
 
 use super::{
-    Denoised, Photo, Sensor,
+    Denoised, Photo, Sensor, Settings,
     colour::{Colour, Matrix},
     demosaic,
     denoised::Scale,
-    error::{RawError, Result, setting},
+    error::{RawError, Result},
     highlights, memory,
     raster::with_samples,
 };
-use crate::{Backend, ColourSpace, Denoiser, Frame, Job, NetKind, Region, Request};
+use crate::{Backend, ColourSpace, Denoiser, Frame, Net, NetKind, Region, Request, Sample};
 
-/// How much of a photo to denoise, and how strongly. By default: all of it, fully.
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    pub(super) strength: f32,
-    pub(super) crop: Option<Region>,
+/// What takes a frame through a network.
+pub(super) trait Network {
+    fn net(&self) -> &Net;
+
+    fn run<T: Sample>(&mut self, frame: &Frame, request: &Request, pixels: &mut [T]) -> Result<()>;
 }
 
-impl Default for Settings {
-    fn default() -> Self {
-        Self { strength: 1.0, crop: None }
+impl<B: Backend> Network for &Denoiser<B> {
+    fn net(&self) -> &Net {
+        Denoiser::net(self)
+    }
+
+    fn run<T: Sample>(&mut self, frame: &Frame, request: &Request, pixels: &mut [T]) -> Result<()> {
+        Ok(self.denoise_into(frame, request, pixels)?)
     }
 }
-
-impl Settings {
-    /// The default settings.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Mixes the result with the plainly demosaiced photo: 0 leaves all the noise, and 1 none.
-    pub fn strength(self, strength: f32) -> Self {
-        Self { strength, ..self }
-    }
-
-    /// Denoises a part alone, counted from the corner of the visible area before any rotation. Its pixels are those of
-    /// a whole run.
-    pub fn crop(self, crop: Region) -> Self {
-        Self { crop: Some(crop), ..self }
-    }
-
-    pub(super) fn check(&self) -> Result<()> {
-        if !(0.0..=1.0).contains(&self.strength) {
-            return Err(setting(format!("the strength is {}; it runs from 0 to 1", self.strength)));
-        }
-        if self.crop.is_some_and(|crop| crop.width.min(crop.height) < 2) {
-            return Err(setting("a crop needs at least 2 x 2 pixels"));
-        }
-        Ok(())
-    }
-
-    pub(super) fn region(&self, photo: &Photo) -> Result<Region> {
-        self.check()?;
-        let shape = photo.raster.shape;
-        let region @ Region { x, y, width, height } = self.crop.unwrap_or(shape.whole());
-        if !shape.holds(region) {
-            let size = format!("{} x {}", shape.width, shape.height);
-            return Err(setting(format!(
-                "the crop {x},{y},{width},{height} reaches outside the photo, which is {size}"
-            )));
-        }
-        Ok(region)
-    }
-}
-
-/// Takes a job to its end.
-pub(super) type Drive<'a> = &'a mut dyn FnMut(Job) -> Result<()>;
 
 impl Photo {
     /// Denoises and demosaics the photo. The network must be of a kind that [`Sensor::networks`] names.
-    pub fn denoise<B: Backend>(&self, denoiser: &Denoiser<B>, settings: &Settings) -> Result<Denoised> {
-        self.denoise_with(denoiser, settings, Vec::new(), &mut |job| Ok(job.finish()?))
+    pub fn denoise<B: Backend>(&self, mut denoiser: &Denoiser<B>, settings: &Settings) -> Result<Denoised> {
+        self.denoise_with(&mut denoiser, settings, Vec::new())
     }
 
     /// `pixels` is memory to reuse.
-    pub(super) fn denoise_with<B: Backend>(
+    pub(super) fn denoise_with(
         &self,
-        denoiser: &Denoiser<B>,
+        network: &mut impl Network,
         settings: &Settings,
         mut pixels: Vec<u16>,
-        drive: Drive,
     ) -> Result<Denoised> {
         let region = settings.region(self)?;
-        if !self.sensor().networks().contains(&denoiser.net().kind()) {
+        if !self.sensor().networks().contains(&network.net().kind()) {
             return Err(no_network(self.sensor()));
         }
         memory::refit(&mut pixels, region.width * region.height * 3)?;
         if settings.strength > 0.0 {
-            self.run(denoiser, region, Scale::of(self, settings.strength), &mut pixels, drive)?;
+            self.run(network, region, Scale::of(self, settings.strength), &mut pixels)?;
         }
         Ok(self.finish(region, pixels, settings.strength))
     }
@@ -100,15 +59,8 @@ impl Photo {
         Ok(self.finish(region, memory::zeroed(region.width * region.height * 3)?, 0.0))
     }
 
-    fn run<B: Backend>(
-        &self,
-        denoiser: &Denoiser<B>,
-        region: Region,
-        scale: Scale,
-        pixels: &mut [u16],
-        drive: Drive,
-    ) -> Result<()> {
-        let net = denoiser.net();
+    fn run(&self, network: &mut impl Network, region: Region, scale: Scale, pixels: &mut [u16]) -> Result<()> {
+        let net = network.net();
         let in_rec2020 = net.manifest().colour_space == ColourSpace::Rec2020 && self.sensor() != Sensor::Monochrome;
         let rec2020 = in_rec2020.then(|| Colour::read(&self.tags.root).rec2020());
         let (width, height, levels) = (self.width(), self.height(), self.levels);
@@ -129,10 +81,10 @@ impl Photo {
         };
         let request = Request::new().region(region);
         let Some((_, back)) = rec2020 else {
-            return drive(denoiser.job(&frame, &request.levels(scale.black.into(), scale.white.into()), pixels)?);
+            return network.run(&frame, &request.levels(scale.black.into(), scale.white.into()), pixels);
         };
         let mut answer: Vec<f32> = memory::zeroed(pixels.len())?;
-        drive(denoiser.job(&frame, &request, &mut answer)?)?;
+        network.run(&frame, &request, &mut answer)?;
         let (to, from) = (pixels.as_chunks_mut::<3>().0, answer.as_chunks::<3>().0);
         to.par_iter_mut().zip(from).for_each(|(to, &from)| *to = back.apply(from).map(|value| scale.count(value)));
         Ok(())

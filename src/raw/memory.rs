@@ -6,10 +6,10 @@ use rayon::prelude::*;
 use super::error::{RawError, Result, damaged};
 
 /// The most pixels in a photo. Pixel-shift composites, the largest files that cameras write, have 408 million.
-pub const MAX_PIXELS: usize = 500_000_000;
+const MAX_PIXELS: usize = 500_000_000;
 
 /// The longest side of a photo. Lossless JPEG and the makers' formats cannot describe a longer one.
-pub const MAX_SIDE: usize = 65_535;
+const MAX_SIDE: usize = 65_535;
 
 /// Refuses a size that a header claims, before anything is allocated for it.
 pub(super) fn check_size(width: usize, height: usize) -> Result<()> {

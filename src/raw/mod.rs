@@ -13,6 +13,7 @@
 //! [`Batch`] does the same for folders, with decoding, the network and encoding overlapped.
 
 mod batch;
+mod clipping;
 mod colour;
 mod demo;
 mod demosaic;
@@ -28,21 +29,21 @@ mod output;
 mod photo;
 mod raster;
 mod sensor;
+mod settings;
 mod source;
 mod tags;
 mod tiff;
 #[cfg(feature = "train")]
 mod training;
 
-pub use batch::{Batch, Event, Outcome, Report, Stages, Summary, Written, serve_decoder};
+pub use batch::{Batch, Event, Outcome, Report, Shard, Stages, Summary, Written, serve_decoder};
 pub use demo::{Demo, demo};
-pub use denoise::Settings;
 pub use denoised::Denoised;
 pub use error::RawError;
-pub use memory::{MAX_PIXELS, MAX_SIDE};
 pub use output::Format;
 pub use photo::Photo;
 pub use sensor::Sensor;
+pub use settings::Settings;
 #[cfg(feature = "train")]
 pub(crate) use {
     batch::is_raw,

@@ -3,10 +3,11 @@
 use std::{fmt, path::Path};
 
 use super::{
-    Sensor, colour,
+    Sensor,
+    clipping::Clipping,
+    colour,
     dng::{self, Levels},
     error::Result,
-    highlights::Clipping,
     maker,
     raster::{Raster, Samples},
     sensor::Filter,
@@ -27,9 +28,11 @@ pub struct Photo {
 impl Photo {
     /// Reads a DNG, or any maker's format that rawler knows. The format is told from the content, never the name.
     ///
+    /// A photo may have up to 500 MP, and 65,535 pixels on a side.
+    ///
     /// Damage gives an error. rawler's decoders, used for those formats and for JPEG XL, are less careful: their
-    /// panics are caught, but a
-    /// crafted maker's note can exhaust memory. [`Batch::isolate`](super::Batch::isolate) contains that too.
+    /// panics are caught, but a crafted maker's note can exhaust memory.
+    /// [`Batch::isolate`](super::Batch::isolate) contains that too.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Pending::new(Source::open(path.as_ref())?)?.decode(Vec::new())
     }

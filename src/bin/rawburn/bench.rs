@@ -8,7 +8,8 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use rawburn::{Bayer, Denoiser, Frame, NetKind, Request};
 use serde_json::json;
 
-use crate::engine::{EngineArgs, exit_on_interrupt, print_warnings};
+use crate::engine::{EngineArgs, print_warnings};
+use crate::interrupt::exit_on_interrupt;
 
 /// As for photos from files.
 const MAX_MEGAPIXELS: f64 = 500.0;

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use rawburn::{Auto, Denoiser};
 
-use crate::engine::{EngineArgs, exit_on_interrupt, print_warnings_of};
+use crate::engine::{EngineArgs, print_warnings_of};
+use crate::interrupt::exit_on_interrupt;
 
 #[derive(clap::Args)]
 pub struct Args {

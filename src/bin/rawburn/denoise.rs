@@ -1,30 +1,27 @@
 //! `rawburn denoise`: raws in, clean files out.
 
-use std::{
-    io::Write,
-    path::{Path, PathBuf},
-    process::ExitCode,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Instant,
-};
+use std::{io::Write, path::PathBuf, process::ExitCode, sync::mpsc, time::Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use rawburn::{
-    Region,
-    raw::{Batch, Event, Format, Outcome, RawError, Report, Settings, Summary},
+    Options, Region,
+    raw::{Batch, Event, Format, Settings, Shard},
 };
-use serde_json::{Value, json};
 
-use crate::engine::{EngineArgs, INTERRUPTED, exit_interrupted};
+use crate::{
+    engine::{EngineArgs, print_warnings_of},
+    interrupt::{INTERRUPTED, stop_on_interrupt},
+    summary,
+};
 
 /// Makes this program a decoder for another copy of itself. It is no part of the command line that users see.
 pub const DECODER_ARGUMENT: &str = "--serve-decoder";
 
 const BAR_STEPS: u64 = 100_000;
+
+const DEVICE_HELP: &str = "A GPU, by its index in `rawburn devices` or a part of its name; `off` for the CPU; or `all` \
+                           GPUs. Repeat it to share the files [env: RAWBURN_DEVICE]";
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -35,7 +32,7 @@ Examples:
   rawburn denoise DSCF0001.RAF --model rawnind     after `rawburn models install rawnind`";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("device", |arg| arg.action(clap::ArgAction::Append).help(DEVICE_HELP)))]
 pub struct Args {
     /// Raw files, or folders of them
     #[arg(value_name = "INPUT", required = true)]
@@ -61,6 +58,12 @@ pub struct Args {
     /// Replace results that exist; a source is never replaced
     #[arg(long)]
     overwrite: bool,
+    /// Do only this part of the files; every machine splits them the same way
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Use the device of a `rawburn serve`, with the token in RAWBURN_TOKEN. Repeat it to share the files
+    #[arg(long, value_name = "HOST:PORT", hide = !cfg!(feature = "remote"))]
+    remote: Vec<String>,
     /// Print a report as JSON, with seconds by stage
     #[arg(long)]
     json: bool,
@@ -75,102 +78,68 @@ fn parse_crop(text: &str) -> Result<Region, &'static str> {
     }
 }
 
+impl Args {
+    fn batch(&self) -> Batch {
+        let settings = self.crop.into_iter().fold(Settings::new().strength(self.strength), Settings::crop);
+        let mut batch = Batch::new(&self.inputs).settings(settings);
+        batch = batch.recursive(self.recursive).overwrite(self.overwrite).compare(self.compare);
+        batch = self.output.iter().fold(batch, Batch::output);
+        batch = self.format.into_iter().fold(batch, Batch::format);
+        batch = self.shard.into_iter().fold(batch, Batch::shard);
+        match std::env::current_exe() {
+            Ok(program) => batch.isolate([program.into_os_string(), DECODER_ARGUMENT.into()]),
+            Err(_) => batch,
+        }
+    }
+
+    /// The devices that share the work, if there are servers or several; and what runs it without them.
+    fn devices(&self) -> Result<(Vec<Options>, Options)> {
+        let servers = self.remote.iter().map(|address| self.server(address)).collect::<Result<Vec<_>>>()?;
+        let local = self.engine.each_device();
+        let alone = local.first().cloned().unwrap_or_else(|| self.engine.on_any_device());
+        Ok((if servers.is_empty() && local.len() < 2 { Vec::new() } else { [local, servers].concat() }, alone))
+    }
+
+    #[cfg(feature = "remote")]
+    fn server(&self, address: &str) -> Result<Options> {
+        Ok(self.engine.on_any_device().remote(address, &crate::serve::token()?))
+    }
+
+    #[cfg(not(feature = "remote"))]
+    fn server(&self, address: &str) -> Result<Options> {
+        anyhow::bail!("this build cannot use the server at {address}: install rawburn with `--features remote`")
+    }
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
     let started = Instant::now();
     if let Some(threads @ 1..=1024) = args.engine.threads {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
     }
-    let stop = Arc::new(AtomicBool::new(false));
-    let flag = stop.clone();
-    // A second Ctrl-C does not wait. What it leaves is hidden, and the next run removes it.
-    ctrlc::set_handler(move || {
-        if flag.swap(true, Relaxed) {
-            exit_interrupted();
-        }
-    })?;
-
-    let settings = args.crop.into_iter().fold(Settings::new().strength(args.strength), Settings::crop);
-    let mut batch = Batch::new(&args.inputs).settings(settings).stop_on(stop.clone());
-    batch = batch.recursive(args.recursive).overwrite(args.overwrite).compare(args.compare);
-    batch = args.format.into_iter().fold(args.output.iter().fold(batch, Batch::output), Batch::format);
-    if let Ok(program) = std::env::current_exe() {
-        batch = batch.isolate([program.into_os_string(), DECODER_ARGUMENT.into()]);
-    }
+    // What a second Ctrl-C leaves is hidden, and the next run removes it.
+    let batch = args.batch().stop_on(stop_on_interrupt()?);
+    let ((shared, alone), (note, warnings)) = (args.devices()?, mpsc::channel());
     let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed} gone, {eta} left")?;
     let bar = ProgressBar::new(BAR_STEPS).with_style(style);
-    let summary = batch.run(&args.engine.nets()?, &args.engine.options(), |event| match event {
+    let outcome = batch.devices(shared).run(&args.engine.nets()?, &alone, |event| match event {
         Event::Progress(share) => bar.set_position((share * BAR_STEPS as f64) as u64),
-        Event::File(report) => bar.suspend(|| print_file(report, args.json)),
+        Event::File(report) => bar.suspend(|| summary::print_file(report, args.json)),
+        Event::Warning(warning) => {
+            bar.suspend(|| eprintln!("warning: {warning}"));
+            note.send(warning.to_owned()).expect("the receiver outlives the batch");
+        }
         _ => {}
     });
     bar.finish_and_clear();
-    let (summary, seconds) = (summary?, started.elapsed().as_secs_f64());
+    let (outcome, seconds) = (outcome?, started.elapsed().as_secs_f64());
 
-    summary.devices.iter().flat_map(|info| &info.warnings).for_each(|warning| eprintln!("warning: {warning}"));
-    let count = |name| summary.reports.iter().filter(|report| status(report) == name).count();
-    let [written, kept, failed, left] = ["written", "kept", "failed", "interrupted"].map(count);
+    outcome.devices.iter().for_each(print_warnings_of);
     if args.json {
-        writeln!(std::io::stdout(), "{:#}", to_json(&summary, seconds))?;
+        let warnings: Vec<String> = warnings.try_iter().collect();
+        writeln!(std::io::stdout(), "{:#}", summary::to_json(&outcome, &warnings, seconds))?;
     } else {
-        let device = summary.devices.first().map(|info| format!(" on {info}")).unwrap_or_default();
-        let others = [(kept, "kept"), (failed, "failed"), (left, "left for the next run")];
-        let others: String =
-            others.iter().filter(|other| other.0 > 0).map(|(n, what)| format!(", {n} {what}")).collect();
-        eprintln!("{written} denoised in {seconds:.1} s{device}{others}");
+        eprintln!("{}", summary::to_line(&outcome, seconds));
     }
+    let [failed, left] = ["failed", "interrupted"].map(|status| summary::count(&outcome, status));
     Ok(ExitCode::from(if left > 0 { INTERRUPTED } else { (failed > 0).into() }))
-}
-
-fn status(report: &Report) -> &'static str {
-    match report.outcome {
-        Outcome::Written(_) => "written",
-        Outcome::Kept => "kept",
-        Outcome::Failed(RawError::Interrupted) => "interrupted",
-        _ => "failed",
-    }
-}
-
-/// A file's name may hold anything, and a terminal acts on control characters.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|letter| if letter.is_control() { letter.escape_default().collect() } else { letter.to_string() })
-        .collect()
-}
-
-fn print_file(report: &Report, json: bool) {
-    let (source, result) = (report.source.display(), report.result.display());
-    let line = match &report.outcome {
-        Outcome::Failed(RawError::Interrupted) => return,
-        Outcome::Failed(error) => return eprintln!("{}", printable(&format!("error: {source}: {error}"))),
-        _ if json => return,
-        Outcome::Kept => format!("{source}: kept {result}, which exists; --overwrite replaces it"),
-        _ => format!("{source} -> {result}"),
-    };
-    // A reader that has gone away is no reason to stop the batch.
-    writeln!(std::io::stdout(), "{}", printable(&line)).unwrap_or_default();
-}
-
-fn to_json(summary: &Summary, seconds: f64) -> Value {
-    let text = |path: &Path| Value::from(path.to_string_lossy());
-    let file = |report: &Report| {
-        let mut file = json!({"input": text(&report.source), "output": text(&report.result), "status": status(report)});
-        match &report.outcome {
-            Outcome::Written(written) => {
-                (file["width"], file["height"]) = (json!(written.width), json!(written.height));
-                (file["sensor"], file["model"]) = (json!(written.sensor), json!(written.model));
-                (file["compare"], file["seconds"]) =
-                    (json!(written.comparison.as_deref().map(text)), json!(written.seconds));
-            }
-            Outcome::Failed(error) => file["error"] = json!(error.to_string()),
-            _ => {}
-        }
-        file
-    };
-    let files: Vec<Value> = summary.reports.iter().map(file).collect();
-    let mut stages = json!({"total": seconds, "open": summary.open_seconds});
-    for stage in ["decode", "wait", "denoise", "encode"] {
-        stages[stage] =
-            json!(files.iter().filter_map(|file| file["seconds"][stage].as_f64()).fold(0.0, |sum, part| sum + part));
-    }
-    json!({"version": 1, "devices": summary.devices, "seconds": stages, "files": files})
 }

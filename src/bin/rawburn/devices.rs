@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use rawburn::{Api, Gpu};
 
-use crate::engine::{exit_on_interrupt, guarded_options};
+use crate::engine::guarded_options;
+use crate::interrupt::exit_on_interrupt;
 
 #[derive(clap::Args)]
 pub struct Args {

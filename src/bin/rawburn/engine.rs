@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
-use rawburn::{Api, BackendKind, Denoiser, Info, Net, Options, Precision};
+use rawburn::{Api, BackendKind, Denoiser, Gpu, Info, Net, Options, Precision};
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Model and backend")]
@@ -19,8 +19,8 @@ pub struct EngineArgs {
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     precision: Precision,
     /// A GPU, by its index in `rawburn devices` or a part of its name; or `off` [env: RAWBURN_DEVICE]
-    #[arg(long, value_name = "GPU")]
-    device: Option<String>,
+    #[arg(long, value_name = "GPU", action = clap::ArgAction::Set)]
+    device: Vec<String>,
     /// The graphics API [env: RAWBURN_API]
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     api: Api,
@@ -36,9 +36,35 @@ pub struct EngineArgs {
 }
 
 impl EngineArgs {
+    /// For a command that takes one device.
     pub fn options(&self) -> Options {
+        self.device.iter().fold(self.on_any_device(), Options::device)
+    }
+
+    /// One for each device that was named. `all` stands for every hardware adapter of the best one's API, since another
+    /// API would offer the same GPUs again.
+    pub fn each_device(&self) -> Vec<Options> {
+        let (options, mut names) = (self.on_any_device(), Vec::new());
+        for name in &self.device {
+            if !name.trim().eq_ignore_ascii_case("all") {
+                names.push(name.clone());
+            } else if [BackendKind::Auto, BackendKind::Wgpu].contains(&self.backend) {
+                let adapters =
+                    Gpu::list(&options).inspect_err(|error| eprintln!("warning: {error}")).unwrap_or_default();
+                let usable = adapters.iter().filter(|adapter| !adapter.software && adapter.api == adapters[0].api);
+                let before = names.len();
+                names.extend(usable.map(|adapter| adapter.index.to_string()));
+                if names.len() == before {
+                    eprintln!("warning: `--device all` found no GPU");
+                }
+            }
+        }
+        names.into_iter().map(|name| options.clone().device(name)).collect()
+    }
+
+    /// Every flag but `--device`.
+    pub fn on_any_device(&self) -> Options {
         let mut options = guarded_options().backend(self.backend).precision(self.precision).api(self.api);
-        options = self.device.iter().fold(options, Options::device);
         options = self.tile.into_iter().fold(options, Options::tile);
         options = self.memory.into_iter().fold(options, Options::memory);
         self.threads.into_iter().fold(options, Options::threads)
@@ -58,24 +84,10 @@ impl EngineArgs {
     }
 }
 
-/// The exit status of a run that Ctrl-C ended, as shells give it.
-pub const INTERRUPTED: u8 = 130;
-
 /// Options that keep the driver's marker file in the user's cache folder.
 pub fn guarded_options() -> Options {
     let cache = etcetera::choose_base_strategy().map(|folders| folders.cache_dir().join("rawburn"));
     cache.into_iter().fold(Options::new(), Options::marker_folder)
-}
-
-/// Leaves at once, without blaming the graphics driver for it.
-pub fn exit_interrupted() -> ! {
-    guarded_options().clear_markers();
-    std::process::exit(INTERRUPTED.into())
-}
-
-/// For commands that have nothing to finish on Ctrl-C.
-pub fn exit_on_interrupt() -> Result<()> {
-    Ok(ctrlc::set_handler(|| exit_interrupted())?)
 }
 
 /// Tells the user what the denoiser has given up.

@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 use rawburn::Denoiser;
 use rawburn::train::{Config, Evaluation};
 
-use crate::engine::{EngineArgs, exit_on_interrupt, print_warnings};
+use crate::engine::{EngineArgs, print_warnings};
+use crate::interrupt::exit_on_interrupt;
 use crate::train::{DEFAULT, open_data, open_net};
 
 /// Of the JSON. New fields need no new version; a changed meaning does.

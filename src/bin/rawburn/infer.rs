@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use npyz::WriterBuilder;
 use rawburn::Denoiser;
 
-use crate::engine::{EngineArgs, exit_on_interrupt, print_warnings};
+use crate::engine::{EngineArgs, print_warnings};
+use crate::interrupt::exit_on_interrupt;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,8 +10,12 @@ mod engine;
 #[cfg(feature = "train")]
 mod eval;
 mod infer;
+mod interrupt;
 mod models;
+#[cfg(feature = "remote")]
+mod serve;
 mod store;
+mod summary;
 #[cfg(feature = "train")]
 mod train;
 
@@ -33,6 +37,9 @@ enum Command {
     Denoise(denoise::Args),
     /// Denoise a drawn scene, and write a before/after picture
     Demo(demo::Args),
+    /// Offer this machine's device to `denoise --remote`
+    #[cfg(feature = "remote")]
+    Serve(serve::Args),
     /// Run the bare network on an f32 NCHW array
     Infer(infer::Args),
     /// Time the network, or a whole photo in memory
@@ -60,6 +67,8 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Denoise(args) => denoise::run(&args),
         Command::Demo(args) => demo::run(&args),
+        #[cfg(feature = "remote")]
+        Command::Serve(args) => serve::run(&args),
         Command::Infer(args) => infer::run(&args),
         Command::Bench(args) => bench::run(&args),
         Command::Devices(args) => devices::run(&args),

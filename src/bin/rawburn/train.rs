@@ -9,7 +9,8 @@ use rawburn::raw::Photo;
 use rawburn::train::{Config, Dataset, SensorNoise, Trainer};
 use rawburn::{Net, NetKind};
 
-use crate::engine::{EngineArgs, exit_on_interrupt};
+use crate::engine::EngineArgs;
+use crate::interrupt::exit_on_interrupt;
 
 #[derive(clap::Args)]
 #[command(mut_arg("tile", |arg| arg.hide(true)), mut_arg("memory", |arg| arg.hide(true)))]

@@ -1,21 +1,27 @@
-//! [`Batch`]: many files, with the device kept busy.
+//! [`Batch`]: many files, with the devices kept busy.
 
+mod devices;
+mod file;
 mod isolate;
 mod lanes;
 mod plan;
+mod progress;
 mod report;
 mod room;
+mod search;
+mod shard;
 
 use std::{
     ffi::OsString,
     path::PathBuf,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicBool},
 };
 
 pub use isolate::serve_decoder;
-#[cfg(feature = "train")]
-pub(crate) use plan::is_raw;
 pub use report::{Event, Outcome, Report, Stages, Summary, Written};
+#[cfg(feature = "train")]
+pub(crate) use search::is_raw;
+pub use shard::Shard;
 
 use super::{Format, Settings, error::Result};
 use crate::{Net, Options};
@@ -33,6 +39,8 @@ pub struct Batch {
     recursive: bool,
     overwrite: bool,
     compare: bool,
+    shard: Option<Shard>,
+    devices: Vec<Options>,
     stop: Arc<AtomicBool>,
     decoder: Option<Vec<OsString>>,
 }
@@ -73,6 +81,17 @@ impl Batch {
         Self { compare, ..self }
     }
 
+    /// Does only this part of the files. Results have the names that the whole batch would give them.
+    pub fn shard(self, shard: Shard) -> Self {
+        Self { shard: Some(shard), ..self }
+    }
+
+    /// Shares the files among these devices. Each goes to whichever is free, and a device that fails hands its file
+    /// back. The options given to [`run`](Self::run) are then a reserve, opened only once all of these have failed.
+    pub fn devices(self, devices: impl IntoIterator<Item = Options>) -> Self {
+        Self { devices: devices.into_iter().collect(), ..self }
+    }
+
     /// A flag that stops the batch once it is set. Files that are not done by then fail as interrupted.
     pub fn stop_on(self, stop: Arc<AtomicBool>) -> Self {
         Self { stop, ..self }
@@ -87,9 +106,13 @@ impl Batch {
     /// Runs the batch, giving each photo the first of `nets` that suits its sensor. `tell` is called from any thread.
     ///
     /// A file that fails is reported and the rest go on. An error means that none could: the inputs hold no raws, a
-    /// setting is wrong, or the device cannot be opened.
+    /// setting or a token is wrong, or no device can be opened.
     pub fn run(&self, nets: &[Net], options: &Options, tell: impl Fn(Event) + Sync) -> Result<Summary> {
         self.settings.check()?;
         lanes::run(self, plan::tasks(self)?, nets, options, &tell)
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,25 +1,19 @@
-//! Which files a batch reads, and what it calls their results.
+//! What a batch calls its results, and which files are its own.
 
 use std::{
     collections::{HashMap, HashSet},
     ffi::{OsStr, OsString},
-    fs,
     path::{Path, PathBuf},
 };
 
-use super::Batch;
+use super::{
+    Batch,
+    search::{self, Found, SUFFIX, identity},
+};
 use crate::raw::{
     Format,
     error::{RawError, Result, setting},
-    source::Source,
-    tags::SOFTWARE,
-    tiff::{Reader, tag},
 };
-
-const SUFFIX: &str = "-denoised";
-
-/// Makers' extensions that rawler decodes but does not list.
-const MORE_EXTENSIONS: [&str; 2] = ["SR2", "SRF"];
 
 /// One file of a batch.
 #[derive(Debug)]
@@ -37,35 +31,12 @@ impl Task {
     }
 }
 
-/// A source, with its folder's path from the input that led to it.
-struct Found {
-    path: PathBuf,
-    branch: PathBuf,
-    fault: Option<RawError>,
-}
-
 fn joined<const N: usize>(parts: [&OsStr; N]) -> OsString {
     parts.into_iter().collect()
 }
 
 pub fn tasks(batch: &Batch) -> Result<Vec<Task>> {
-    let mut found = Vec::new();
-    let skipped = batch.output.as_ref().and_then(|output| output.canonicalize().ok());
-    for input in &batch.inputs {
-        if input.is_dir() {
-            search(input, Path::new(""), batch.recursive, skipped.as_deref(), &mut found);
-        } else {
-            let fault = input.metadata().err().map(RawError::Read);
-            found.push(Found { path: input.clone(), branch: PathBuf::new(), fault });
-        }
-    }
-    let mut sources = HashSet::new();
-    found.retain(|found| sources.insert(identity(&found.path)));
-    if found.is_empty() {
-        let hint = if batch.recursive { "" } else { ", and subfolders without --recursive" };
-        return Err(setting(format!("no raw files were found; results of rawburn are passed over{hint}")));
-    }
-
+    let (found, sources) = search::sources(batch)?;
     let (results, format) = match single_file(batch)? {
         Some(file) => (vec![file.to_owned()], batch.format.or(Format::from_path(file)).unwrap_or_default()),
         None => {
@@ -81,23 +52,12 @@ pub fn tasks(batch: &Batch) -> Result<Vec<Task>> {
         }
         task
     };
-    Ok(found.into_iter().zip(results).map(task).collect())
-}
-
-/// What a path names, however it is spelt, and even by way of folders that are yet to be made.
-fn identity(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| {
-        let (Some(parent), Some(last)) = (path.parent(), path.components().next_back()) else {
-            return std::env::current_dir().unwrap_or_default();
-        };
-        let mut path = identity(parent);
-        if last == std::path::Component::ParentDir {
-            path.pop();
-        } else {
-            path.push(last);
-        }
-        path.canonicalize().unwrap_or(path)
-    })
+    // An input that cannot be read may hide files of any shard, so each reports it.
+    let is_own = |(found, _): &(Found, PathBuf)| {
+        let path = || found.branch.join(found.path.file_name().unwrap_or_default());
+        found.fault.is_some() || batch.shard.is_none_or(|shard| shard.holds(&path()))
+    };
+    Ok(found.into_iter().zip(results).filter(is_own).map(task).collect())
 }
 
 /// The output, if it names one file and not a folder.
@@ -118,46 +78,6 @@ fn single_file(batch: &Batch) -> Result<Option<&Path>> {
         }
         _ => Ok(None),
     }
-}
-
-/// Adds the raws in a folder, in order of name. Links to folders are not followed, so that no loop is.
-fn search(folder: &Path, branch: &Path, recursive: bool, skipped: Option<&Path>, found: &mut Vec<Found>) {
-    let entries = fs::read_dir(folder).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
-    let mut entries = match entries {
-        Ok(entries) => entries,
-        Err(error) => {
-            return found.push(Found {
-                path: folder.into(),
-                branch: branch.into(),
-                fault: Some(RawError::Read(error)),
-            });
-        }
-    };
-    entries.sort_by_key(fs::DirEntry::file_name);
-    for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
-        let path = entry.path();
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            if recursive && skipped.is_none_or(|skipped| skipped != identity(&path)) {
-                search(&path, &branch.join(entry.file_name()), recursive, skipped, found);
-            }
-        } else if is_raw(&path) && !path.is_dir() && !is_result(&path) {
-            found.push(Found { path, branch: branch.into(), fault: None });
-        }
-    }
-}
-
-pub(crate) fn is_raw(path: &Path) -> bool {
-    let mut known = rawler::decoders::supported_extensions().iter().chain(&MORE_EXTENSIONS);
-    path.extension().is_some_and(|extension| known.any(|known| extension.eq_ignore_ascii_case(known)))
-}
-
-/// By its name, or by its tags if it was given another.
-fn is_result(path: &Path) -> bool {
-    let software = || Reader::new(&Source::open(path).ok()?)?.root().ok()?.directory.text(tag::SOFTWARE);
-    let stem = path.file_stem().unwrap_or_default().to_ascii_lowercase();
-    Format::from_path(path) == Some(Format::Dng)
-        && (stem.as_encoded_bytes().ends_with(SUFFIX.as_bytes())
-            || software().is_some_and(|name| name.starts_with(SOFTWARE)))
 }
 
 /// `<stem>-denoised`. Sources that would share a name also get their extension, or folder, or failing those a number.

@@ -15,6 +15,8 @@ pub enum Event<'a> {
     Progress(f64),
     /// One file is finished with.
     File(&'a Report),
+    /// One of [`Batch::devices`](super::Batch::devices) was given up: which, and why.
+    Warning(&'a str),
 }
 
 /// What became of one file.
@@ -53,6 +55,8 @@ pub struct Written {
     pub sensor: Sensor,
     /// The name of the model.
     pub model: String,
+    /// The index in [`Summary::devices`] of what ran it. A strength of 0 needs no device.
+    pub device: Option<usize>,
     /// The before/after picture, if one was asked for.
     pub comparison: Option<PathBuf>,
     /// Where the time went.
@@ -65,7 +69,7 @@ pub struct Written {
 pub struct Stages {
     /// Reading the file and making it linear.
     pub decode: f64,
-    /// Waiting for memory, for the device to open, or for the file before.
+    /// Waiting for memory, or for a device to open or come free.
     pub wait: f64,
     /// The network, and the work on either side of it.
     pub denoise: f64,
@@ -79,7 +83,7 @@ pub struct Stages {
 pub struct Summary {
     /// One for each file, in the order of the inputs.
     pub reports: Vec<Report>,
-    /// What each network that was opened ran on.
+    /// One for each network on each device that was opened.
     pub devices: Vec<Info>,
     /// The time taken to open them, which passes while the first files are decoded.
     pub open_seconds: f64,

@@ -2,6 +2,8 @@
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
+use super::lock;
+
 /// The two picture-sized buffers of a photo.
 #[derive(Default)]
 pub struct Buffers {
@@ -38,8 +40,8 @@ impl Room {
 
     /// Waits until the photo fits, or is alone.
     pub fn enter(&self, pixels: usize) -> Place<'_> {
-        let _next = self.door.lock().unwrap_or_else(PoisonError::into_inner);
-        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let _next = lock(&self.door);
+        let state = lock(&self.state);
         let is_full = |state: &mut State| state.held > 0 && state.held + pixels > self.most_pixels;
         let mut state = self.freed.wait_while(state, is_full).unwrap_or_else(PoisonError::into_inner);
         state.held += pixels;
@@ -50,7 +52,7 @@ impl Room {
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        let mut state = self.room.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.room.state);
         state.held -= self.pixels;
         state.spare.push((self.pixels, std::mem::take(&mut self.buffers)));
         self.room.freed.notify_all();

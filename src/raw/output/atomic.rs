@@ -4,6 +4,7 @@ use std::{
     fs::{self, File},
     io::{self, BufWriter, Write},
     path::Path,
+    time::Duration,
 };
 
 use crate::raw::error::{RawError, Result};
@@ -52,13 +53,19 @@ pub fn write(path: &Path, existing: Existing, fill: impl FnOnce(&mut Sink) -> io
 }
 
 /// Removes the hidden files that killed runs have left beside this result.
+#[cfg(feature = "train")]
 pub fn sweep(result: &Path) {
+    sweep_older(result, Duration::ZERO);
+}
+
+/// Removes the hidden files beside this result that have no living writer, and were last written `least_age` ago.
+pub fn sweep_older(result: &Path, least_age: Duration) {
     for entry in fs::read_dir(folder_of(result)).into_iter().flatten().flatten() {
         let is_part = entry.file_name().to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX));
         // An empty one may be so new that its writer has yet to lock it.
         let is_old = |metadata: fs::Metadata| {
-            let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
-            metadata.is_file() && (metadata.len() > 0 || age.is_some_and(|age| age.as_secs() > 0))
+            let age = metadata.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
+            metadata.is_file() && age >= least_age && (metadata.len() > 0 || age.as_secs() > 0)
         };
         if is_part
             && entry.metadata().is_ok_and(is_old)

@@ -9,7 +9,9 @@ mod viewing;
 
 use std::path::Path;
 
-pub use atomic::{Existing, sweep};
+#[cfg(feature = "train")]
+pub use atomic::sweep;
+pub use atomic::{Existing, sweep_older};
 pub use develop::View;
 pub use format::Format;
 

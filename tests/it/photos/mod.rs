@@ -9,4 +9,7 @@ mod levels;
 mod metadata;
 mod refusals;
 mod sensors;
+#[cfg(feature = "remote")]
+mod servers;
+mod sharing;
 mod storage;

@@ -1,0 +1,162 @@
+//! The devices of a batch. Each has one photo at a time, and one that fails gets no more.
+
+use std::{
+    collections::VecDeque,
+    sync::{Condvar, Mutex, Once, OnceLock, PoisonError},
+    time::Instant,
+};
+
+use super::{Event, lock};
+use crate::{
+    Denoiser, DeviceError, Error, Info, Net, Options,
+    raw::error::{RawError, Result},
+};
+
+/// A denoiser, and its place among all that were opened.
+type Opened = (Denoiser, usize);
+
+struct Device {
+    options: Options,
+    /// For each network; `None` if it could not be opened.
+    denoisers: Vec<OnceLock<Option<Opened>>>,
+}
+
+struct Roster {
+    /// The longest idle first.
+    idle: VecDeque<usize>,
+    /// The devices that get photos, idle or not.
+    serving: Vec<usize>,
+}
+
+pub struct Devices<'a> {
+    nets: &'a [Net],
+    /// Those that share the work, and last the reserve, which serves only when none of them does.
+    devices: Vec<Device>,
+    roster: Mutex<Roster>,
+    changed: Condvar,
+    /// For each network, the first opening on every device.
+    openings: Vec<Once>,
+    opened: Mutex<Vec<Denoiser>>,
+    open_seconds: Mutex<f64>,
+    /// Why the batch cannot go on.
+    fatal: OnceLock<Error>,
+    tell: &'a (dyn Fn(Event) + Sync),
+}
+
+/// The sole use of a device, given up on drop.
+pub struct Turn<'a> {
+    devices: &'a Devices<'a>,
+    device: usize,
+}
+
+impl<'a> Devices<'a> {
+    pub fn new(nets: &'a [Net], shared: &[Options], reserve: &Options, tell: &'a (dyn Fn(Event) + Sync)) -> Self {
+        let device = |options| Device { options, denoisers: nets.iter().map(|_| OnceLock::new()).collect() };
+        let serving: Vec<usize> = (0..shared.len().max(1)).collect();
+        Self {
+            nets,
+            devices: shared.iter().map(Options::for_one_of_several).chain([reserve.clone()]).map(device).collect(),
+            roster: Mutex::new(Roster { idle: serving.clone().into(), serving }),
+            changed: Condvar::new(),
+            openings: nets.iter().map(|_| Once::new()).collect(),
+            opened: Mutex::default(),
+            open_seconds: Mutex::default(),
+            fatal: OnceLock::new(),
+            tell,
+        }
+    }
+
+    /// Opens a network on every device at once, or waits for whoever is doing so.
+    pub fn open(&self, net: usize) {
+        self.openings[net].call_once(|| {
+            let (started, serving) = (Instant::now(), lock(&self.roster).serving.clone());
+            std::thread::scope(|scope| {
+                for device in serving {
+                    scope.spawn(move || self.denoiser(device, net));
+                }
+            });
+            *lock(&self.open_seconds) += started.elapsed().as_secs_f64();
+        });
+    }
+
+    /// Waits for a device that is idle and runs the network.
+    pub fn take(&self, net: usize) -> Result<(Turn<'_>, &Opened)> {
+        self.open(net);
+        while !self.has_ended() {
+            let waited = self.changed.wait_while(lock(&self.roster), |roster| roster.idle.is_empty());
+            let device = waited.unwrap_or_else(PoisonError::into_inner).idle.pop_front().expect("one is idle");
+            let turn = Turn { devices: self, device };
+            if let Some(opened) = self.denoiser(device, net) {
+                return Ok((turn, opened));
+            }
+        }
+        Err(RawError::Interrupted)
+    }
+
+    /// Whether a device was set up wrongly, or the last one could not be opened.
+    pub fn has_ended(&self) -> bool {
+        self.fatal.get().is_some()
+    }
+
+    /// What each denoiser ran on and the time taken to open them, or else why the batch ended.
+    pub fn finish(self) -> Result<(Vec<Info>, f64)> {
+        let outcome = (lock(&self.opened).iter().map(Denoiser::info).collect(), *lock(&self.open_seconds));
+        self.fatal.into_inner().map_or(Ok(outcome), |error| Err(error.into()))
+    }
+
+    fn denoiser(&self, device: usize, net: usize) -> Option<&Opened> {
+        let Device { options, denoisers } = &self.devices[device];
+        let open = || match Denoiser::with_options(&self.nets[net], options) {
+            Ok(denoiser) => {
+                let mut opened = lock(&self.opened);
+                opened.push(denoiser.clone());
+                Some((denoiser, opened.len() - 1))
+            }
+            Err(error) => {
+                if !self.retire(device, &error) {
+                    self.fatal.get_or_init(|| error);
+                }
+                None
+            }
+        };
+        denoisers[net].get_or_init(open).as_ref()
+    }
+
+    /// Gives a device up, if the error is its own and another can take over.
+    fn retire(&self, device: usize, error: &Error) -> bool {
+        let reserve = self.devices.len() - 1;
+        let is_fault = matches!(error, Error::Device(error) if !matches!(error, DeviceError::WrongToken { .. }));
+        if device == reserve || !is_fault {
+            return false;
+        }
+        let mut roster = lock(&self.roster);
+        roster.serving.retain(|&other| other != device);
+        roster.idle.retain(|&other| other != device);
+        let is_last = roster.serving.is_empty();
+        if is_last {
+            *roster = Roster { idle: [reserve].into(), serving: vec![reserve] };
+            self.changed.notify_all();
+        }
+        drop(roster);
+        let next = if is_last { "none of the chosen devices is left, so falling back" } else { "the others go on" };
+        (self.tell)(Event::Warning(&format!("{}: {error}; {next}", self.devices[device].options.device_name())));
+        true
+    }
+}
+
+impl Turn<'_> {
+    /// Ends the turn after an error, and says whether another device should be tried.
+    pub fn hand_back(self, error: &Error) -> bool {
+        self.devices.retire(self.device, error)
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut roster = lock(&self.devices.roster);
+        if roster.serving.contains(&self.device) {
+            roster.idle.push_back(self.device);
+            self.devices.changed.notify_all();
+        }
+    }
+}

@@ -18,6 +18,14 @@ pub(crate) fn ndarray_device() -> Device {
 #[allow(deprecated)]
 pub(crate) type HostTensors = burn::backend::NdArray;
 
+/// The bytes of such a tensor, if it is a plain run of them. Reading it through Burn would copy a shared one bytewise.
+#[cfg(feature = "remote")]
+#[allow(deprecated)]
+pub(crate) fn host_bytes(tensor: &burn::backend::tensor::IntTensor<HostTensors>) -> Option<&[u8]> {
+    let burn::backend::ndarray::NdArrayTensor::U8(bytes) = tensor else { return None };
+    bytes.view().to_slice()
+}
+
 /// One convolution, with its weights in the order of a [`Conv`].
 pub(crate) struct Parameters {
     pub weights: Tensor<4>,

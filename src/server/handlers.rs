@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use burn::backend::ops::IntTensorOps;
-use burn::backend::{DType, TensorData};
 use burn_remote::ir::{BackendIr, CustomOpIr, HandleContainer};
 use burn_remote::server::BackendServer;
-use cubecl::future::block_on;
 use serde::Serialize;
 
 use super::Shelf;
-use crate::backends::reference::HostTensors;
+use crate::backends::reference::{HostTensors, host_bytes};
 use crate::backends::remote::ops::{self, MAX_SIDE_CELLS, Offer, Order, REVISION, Reply};
 use crate::backends::{Format, contain, zeroed};
 use crate::{Bayer, Denoiser, Error, Frame, NetKind, Region, Request, Sample};
@@ -18,7 +16,6 @@ use crate::{Bayer, Denoiser, Error, Frame, NetKind, Region, Request, Sample};
 /// Several times any real order.
 const MAX_ORDER_BYTES: usize = 4096;
 
-type Tensor = burn::backend::tensor::IntTensor<HostTensors>;
 type Handles = HandleContainer<<HostTensors as BackendIr>::Handle>;
 
 /// Burn's backend here only holds the operands. The network runs on a [`Denoiser`], as it does for local work.
@@ -33,15 +30,12 @@ pub(super) fn server(shelf: &Arc<Shelf>) -> BackendServer<HostTensors> {
 fn answer<const N: usize, T: Serialize>(
     handles: &mut Handles,
     op: &CustomOpIr,
-    work: impl FnOnce([Tensor; N]) -> Result<(T, Vec<u8>), Error>,
+    work: impl FnOnce([&[u8]; N]) -> Result<(T, Vec<u8>), Error>,
 ) {
     let attempt = || {
-        let wrong = || Error::input(format!("{} takes {N} rows of bytes", op.id));
-        if op.inputs.iter().any(|input| input.dtype != DType::U8) {
-            return Err(wrong());
-        }
-        let inputs: Vec<_> = op.inputs.iter().map(|input| handles.get_int_tensor::<HostTensors>(input)).collect();
-        work(inputs.try_into().map_err(|_| wrong())?)
+        let tensors: Vec<_> = op.inputs.iter().map(|input| handles.get_int_tensor::<HostTensors>(input)).collect();
+        let rows = tensors.iter().map(host_bytes).collect::<Option<Vec<_>>>().and_then(|rows| rows.try_into().ok());
+        work(rows.ok_or_else(|| Error::input(format!("{} takes {N} rows of bytes", op.id)))?)
     };
     let (reply, pixels): (Reply<T>, _) = match contain(|| Ok(attempt())).unwrap_or_else(|panic| Err(panic.into())) {
         Ok((value, pixels)) => (Ok(value), pixels),
@@ -53,24 +47,18 @@ fn answer<const N: usize, T: Serialize>(
     }
 }
 
-fn read(tensor: Tensor) -> Result<TensorData, Error> {
-    block_on(HostTensors::int_into_data(tensor)).map_err(|error| Error::input(error.to_string()))
-}
-
-fn open(shelf: &Shelf, [model]: [Tensor; 1]) -> Result<(Offer, Vec<u8>), Error> {
-    let crate::Info { device, kernels, precision, tile_cells, .. } = shelf.open(read(model)?.as_bytes())?.info();
+fn open(shelf: &Shelf, [model]: [&[u8]; 1]) -> Result<(Offer, Vec<u8>), Error> {
+    let crate::Info { device, kernels, precision, tile_cells, .. } = shelf.open(model)?.info();
     Ok((Offer { revision: REVISION, device, kernels, precision, tile_cells }, Vec::new()))
 }
 
-fn tile(shelf: &Shelf, [model, order, samples]: [Tensor; 3]) -> Result<((), Vec<u8>), Error> {
-    let order = read(order)?;
-    if order.as_bytes().len() > MAX_ORDER_BYTES {
+fn tile(shelf: &Shelf, [model, order, samples]: [&[u8]; 3]) -> Result<((), Vec<u8>), Error> {
+    if order.len() > MAX_ORDER_BYTES {
         return Err(Error::input(format!("an order has at most {MAX_ORDER_BYTES} bytes")));
     }
-    let order: Order =
-        serde_json::from_slice(order.as_bytes()).map_err(|error| Error::input(format!("the order: {error}")))?;
-    let denoiser = shelf.find(&order.model).map_or_else(|| shelf.open(read(model)?.as_bytes()), Ok)?;
-    let pixels = run(&denoiser, &order, read(samples)?.as_bytes());
+    let order: Order = serde_json::from_slice(order).map_err(|error| Error::input(format!("the order: {error}")))?;
+    let denoiser = shelf.find(&order.model).map_or_else(|| shelf.open(model), Ok)?;
+    let pixels = run(&denoiser, &order, samples);
     if matches!(pixels, Err(Error::Device(_))) {
         shelf.forget(&order.model);
     }

@@ -29,9 +29,9 @@ mod tiles;
 #[cfg(feature = "train")]
 pub mod train;
 
-pub use backends::gpu::{AdapterInfo, Api, Gpu};
+pub use backends::gpu::{AdapterInfo, Api, Gpu, GpuImage};
 pub use backends::{Auto, Backend, BackendKind, Cpu, DeviceError, Info, KernelBuild, NdArray, Precision, Sample, Wgpu};
-pub use denoiser::{Check, Denoiser, Job, LayerCheck, LayerTime, Options, Progress, Timing};
+pub use denoiser::{Check, Denoiser, Job, LayerCheck, LayerTime, Options, Pending, Progress, Timing};
 pub use error::Error;
 pub use net::{ColourSpace, Manifest, ModelError, Net, NetKind, RandomNet};
 #[cfg(feature = "remote")]

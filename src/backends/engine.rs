@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use rayon::ThreadPool;
 use serde::Serialize;
 
-use super::{BackendKind, DeviceError, Encoding, Planes, Precision, Source, Target, Tile, Watcher};
+use super::gpu::GpuEngine;
+use super::{BackendKind, DeviceError, Planes, Precision, Source, Target, Tile, Watcher};
 
 /// A network whose weights are on a device.
 pub(crate) trait Engine: Send + Sync {
@@ -24,18 +25,18 @@ pub(crate) trait Engine: Send + Sync {
     fn run(&self, input: &Planes, watcher: Option<Watcher>) -> Result<Planes, DeviceError>;
 
     /// Begins one tile of a picture.
-    fn start(
-        self: Arc<Self>,
-        source: &Source,
-        tile: &Tile,
-        encoding: &Encoding,
-    ) -> Result<Box<dyn Flight>, DeviceError>;
+    fn start(self: Arc<Self>, source: &Source, tile: &Tile, target: &Target) -> Result<Box<dyn Flight>, DeviceError>;
 
     /// How many started tiles keep the device busy.
     fn tiles_in_flight(&self) -> usize;
 
     /// Times passes over an input that is already on the device.
     fn time(&self, input: &Planes) -> Result<Times, DeviceError>;
+
+    /// The engine itself, if it is on a GPU of this machine.
+    fn on_gpu(&self) -> Option<&GpuEngine> {
+        None
+    }
 }
 
 /// A tile that was started. Dropping it abandons the tile.

@@ -29,4 +29,4 @@ pub(crate) use planes::Planes;
 pub(crate) use probe::Probe;
 pub use sample::Sample;
 pub(crate) use sample::{Encoding, Format};
-pub(crate) use tile::{Axis, Source, Target, Tile};
+pub(crate) use tile::{Axis, Pixels, Samples, Source, Target, Tile};

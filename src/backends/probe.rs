@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::host::{self, Host};
-use super::{Axis, DeviceError, Encoding, Engine, Flight, Format, Planes, Precision, Source, Target, Tile, Watcher};
+use super::{
+    Axis, DeviceError, Encoding, Engine, Flight, Format, Pixels, Planes, Precision, Samples, Source, Target, Tile,
+    Watcher,
+};
 use crate::net::{Net, NetKind};
 
 /// Small enough to cost nothing, and large enough for several cubes of any kernel.
@@ -21,7 +24,7 @@ pub(crate) struct Probe {
     tile: Tile,
     /// The network's input for the tile, and the CPU's answer.
     pub input: Planes,
-    expected: Planes,
+    pub expected: Planes,
     /// The peaks of the rooted input and of each layer's output but the last.
     pub peaks: Vec<f32>,
 }
@@ -53,20 +56,30 @@ impl Probe {
 
     fn source(&self) -> Source<'_> {
         let (bytes, stride) = (bytemuck::cast_slice(&self.samples), self.tile.x.length * self.channels);
-        Source { bytes, format: Format::F32, stride, channels: self.channels, black: [0.0; 4], scale: [1.0; 4] }
+        Source {
+            samples: Samples::Host(bytes),
+            format: Format::F32,
+            stride,
+            channels: self.channels,
+            black: [0.0; 4],
+            scale: [1.0; 4],
+        }
+    }
+
+    fn target<'a>(&self, values: &'a mut [f32]) -> Target<'a> {
+        let (rows, columns) = (self.tile.y.kept.clone(), self.tile.x.kept.clone());
+        Target { pixels: Pixels::Host(bytemuck::cast_slice_mut(values)), encoding: ENCODING, rows, columns }
     }
 
     /// Sends the tile the way of any other.
     pub fn start(&self, engine: &Arc<dyn Engine>) -> Result<Box<dyn Flight>, DeviceError> {
-        engine.clone().start(&self.source(), &self.tile, &ENCODING)
+        engine.clone().start(&self.source(), &self.tile, &self.target(&mut []))
     }
 
     /// How far a finished flight of the tile is from the CPU's answer, as a share of the peak.
     pub fn error(&self, flight: &mut dyn Flight) -> Result<f32, DeviceError> {
         let mut actual = Planes { values: vec![f32::NAN; self.expected.values.len()], ..self.expected };
-        let (rows, columns) = (self.tile.y.kept.clone(), self.tile.x.kept.clone());
-        let bytes = bytemuck::cast_slice_mut(&mut actual.values);
-        flight.deliver(&self.tile, &mut Target { bytes, encoding: ENCODING, rows, columns })?;
+        flight.deliver(&self.tile, &mut self.target(&mut actual.values))?;
         Ok(actual.error_from(&self.expected))
     }
 
@@ -77,9 +90,9 @@ impl Probe {
         self.error(&mut *flight)
     }
 
-    /// Refuses an error that rounding on this engine does not explain.
-    pub fn judge(engine: &dyn Engine, error: f32) -> Result<(), DeviceError> {
-        if error <= Self::limit(engine.info().precision) { Ok(()) } else { Err(DeviceError::WrongResult { error }) }
+    /// Refuses an error that rounding in this precision does not explain.
+    pub fn judge(precision: Precision, error: f32) -> Result<(), DeviceError> {
+        if error <= Self::limit(precision) { Ok(()) } else { Err(DeviceError::WrongResult { error }) }
     }
 
     /// The error, as a share of the peak, past which a result in this precision is wrong.

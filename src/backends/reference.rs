@@ -2,7 +2,7 @@
 
 use burn::tensor::module::{conv_transpose2d, conv2d, max_pool2d};
 use burn::tensor::ops::{ConvOptions, ConvTransposeOptions, MaxPoolOptions};
-use burn::tensor::{Device, Tensor, TensorData};
+use burn::tensor::{DType, Device, Tensor, TensorData};
 
 use super::{DeviceError, Ops, Planes, Watcher, forward};
 use crate::net::{Conv, Net};
@@ -26,6 +26,11 @@ pub(crate) fn host_bytes(tensor: &burn::backend::tensor::IntTensor<HostTensors>)
     bytes.view().to_slice()
 }
 
+/// Whether a device's tensors are plain arrays, which the CPU kernels can be given.
+pub(crate) fn is_in_host_memory(device: &Device) -> bool {
+    *device == ndarray_device()
+}
+
 /// One convolution, with its weights in the order of a [`Conv`].
 pub(crate) struct Parameters {
     pub weights: Tensor<4>,
@@ -36,8 +41,8 @@ impl Parameters {
     fn new(conv: &Conv, device: &Device) -> Self {
         let shape = [conv.outputs, conv.inputs, conv.side, conv.side];
         Self {
-            weights: Tensor::from_data(TensorData::new(conv.weights.clone(), shape), device),
-            bias: Some(Tensor::from_data(TensorData::new(conv.bias.clone(), [conv.outputs]), device)),
+            weights: Tensor::from_data(TensorData::new(conv.weights.clone(), shape), (device, DType::F32)),
+            bias: Some(Tensor::from_data(TensorData::new(conv.bias.clone(), [conv.outputs]), (device, DType::F32))),
         }
     }
 
@@ -107,7 +112,7 @@ impl Reference {
     }
 }
 
-fn to_planes(tensor: Tensor<4>) -> Result<Planes, DeviceError> {
+pub(crate) fn to_planes(tensor: Tensor<4>) -> Result<Planes, DeviceError> {
     let [_, channels, height, width] = tensor.dims();
     let data = tensor.try_into_data().map_err(|error| DeviceError::Lost { cause: error.to_string() })?;
     Ok(Planes { channels, height, width, values: data.iter::<f32>().collect() })

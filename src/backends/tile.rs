@@ -4,23 +4,49 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::gpu::GpuImage;
 use super::{DeviceError, Encoding, Format};
+
+/// Where a picture's samples are.
+#[derive(Clone, Copy)]
+pub(crate) enum Samples<'a> {
+    Host(&'a [u8]),
+    Gpu(GpuImage<'a>),
+}
+
+/// Where a result's pixels go.
+pub(crate) enum Pixels<'a> {
+    Host(&'a mut [u8]),
+    Gpu(GpuImage<'a>),
+}
+
+fn out_of_reach() -> DeviceError {
+    DeviceError::Unsupported { cause: "the picture is in the memory of a GPU that the denoiser does not run on".into() }
+}
 
 /// A picture's samples, in rows.
 #[derive(Clone, Copy)]
 pub(crate) struct Source<'a> {
-    pub bytes: &'a [u8],
+    pub samples: Samples<'a>,
     pub format: Format,
     /// Samples from one row to the next.
     pub stride: usize,
-    /// Samples in a pixel: 1 for a mosaic, 3 for RGB.
+    /// Samples in a pixel: 1 for a mosaic, 3 for RGB, 4 for RGBA.
     pub channels: usize,
     /// For each input plane, `(sample - black) * scale` is what the network sees.
     pub black: [f32; 4],
     pub scale: [f32; 4],
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    /// The samples, if they are in host memory.
+    pub fn bytes(&self) -> Result<&'a [u8], DeviceError> {
+        match self.samples {
+            Samples::Host(bytes) => Ok(bytes),
+            Samples::Gpu(_) => Err(out_of_reach()),
+        }
+    }
+
     pub fn pixel_bytes(&self) -> usize {
         self.channels * self.format.bytes()
     }
@@ -65,7 +91,7 @@ pub(crate) struct Tile {
 
 /// The buffer that a picture's tiles are written to.
 pub(crate) struct Target<'a> {
-    pub bytes: &'a mut [u8],
+    pub pixels: Pixels<'a>,
     pub encoding: Encoding,
     /// The pixels of the picture that the buffer holds.
     pub rows: Range<usize>,
@@ -79,11 +105,12 @@ impl Target<'_> {
         tile: &Tile,
         write: impl Fn(usize, &mut [u8]) -> Result<(), DeviceError> + Sync,
     ) -> Result<(), DeviceError> {
+        let Pixels::Host(bytes) = &mut self.pixels else { return Err(out_of_reach()) };
         let pixel_bytes = self.encoding.channels * self.encoding.format.bytes();
         let line_bytes = self.columns.len() * pixel_bytes;
         let (top, left) = (tile.y.kept.start - self.rows.start, tile.x.kept.start - self.columns.start);
         let (height, width) = (tile.y.kept.len(), tile.x.kept.len());
-        self.bytes.chunks_mut(self.rows.len() * line_bytes).enumerate().try_for_each(|(plane, bytes)| {
+        bytes.chunks_mut(self.rows.len() * line_bytes).enumerate().try_for_each(|(plane, bytes)| {
             let lines = bytes[top * line_bytes..][..height * line_bytes].par_chunks_mut(line_bytes);
             lines.enumerate().with_min_len(LINES_PER_TASK).try_for_each(|(y, line)| {
                 write(plane * height + y, &mut line[left * pixel_bytes..][..width * pixel_bytes])

@@ -26,10 +26,14 @@ impl<B: Backend> Denoiser<B> {
     /// The factor by which the network's answer is multiplied for this picture.
     ///
     /// It comes from the model's manifest if that gives a scale. Otherwise it is matched on a fixed sample of the
-    /// picture, so that any region of it gets the same gain; a black picture gets that of a flat grey.
+    /// picture, so that any region of it gets the same gain; a black picture, or one on a GPU, gets that of a
+    /// flat grey.
     pub fn gain(&self, frame: &Frame) -> Result<f32, Error> {
         if let Some(scale) = self.net().manifest().scale {
             return Ok(1.0 / scale);
+        }
+        if frame.source.bytes().is_err() {
+            return self.probed_gain();
         }
         let patches = sample(frame);
         let values = || patches.iter().flat_map(|&patch| recorded(frame, patch)).map(|(_, value)| value);
@@ -40,11 +44,18 @@ impl<B: Backend> Denoiser<B> {
         // Like is compared with like: the answer in each site's own colour against that site.
         let mut answered = 0.0;
         for &patch in &patches {
-            let rgb = self.denoise::<f32>(frame, &Request::new().region(patch).gain(1.0))?;
+            let rgb = self.answer(frame, patch)?;
             answered += recorded(frame, patch).map(|(at, _)| f64::from(rgb[at])).sum::<f64>();
         }
         let gain = (sum / answered) as f32;
         if gain.is_normal() { Ok(gain) } else { self.probed_gain() }
+    }
+
+    /// The network's own answer for a patch. It is too small to need a turn at the gate, which its caller may hold.
+    fn answer(&self, frame: &Frame, patch: Region) -> Result<Vec<f32>, Error> {
+        let mut rgb = vec![0.0; 3 * patch.width * patch.height];
+        self.job(frame, &Request::new().region(patch).gain(1.0), &mut rgb)?.run(None)?;
+        Ok(rgb)
     }
 
     fn probed_gain(&self) -> Result<f32, Error> {
@@ -54,7 +65,7 @@ impl<B: Backend> Denoiser<B> {
             NetKind::Bayer => Frame::bayer(&grey[..side * side], side, side, Bayer::Rggb)?,
             NetKind::Linear => Frame::rgb(&grey, side, side)?,
         };
-        let answer = self.denoise::<f32>(&frame, &Request::new().gain(1.0))?;
+        let answer = self.answer(&frame, Region { x: 0, y: 0, width: side, height: side })?;
         let gain =
             (f64::from(PROBE_LEVEL) * answer.len() as f64 / answer.into_iter().map(f64::from).sum::<f64>()) as f32;
         Ok(if gain.is_normal() { gain } else { 1.0 })

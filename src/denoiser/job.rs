@@ -2,14 +2,22 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Core;
-use super::budget::{MAX_SIDE_CELLS, checked_side};
 use super::ladder::Rung;
-use crate::backends::{Encoding, Flight, Probe, Target, Tile, contain};
+use crate::backends::{Flight, Probe, Target, Tile, contain};
 use crate::tiles::Geometry;
-use crate::{DeviceError, Error, Frame, Request};
+use crate::{DeviceError, Error, Frame};
+
+/// Slices shorter than this belong to a host that draws between them.
+const FRAME_SLICE: Duration = Duration::from_millis(20);
+
+/// A tile for such a host: it is copied in under a millisecond, and keeps 39% of its work with four levels.
+const FRAME_SIDE_CELLS: usize = 512;
+
+/// How soon a thread that waits for a GPU learns that another thread has given it up.
+const WAKE_INTERVAL: Duration = Duration::from_millis(50);
 
 /// How far a job has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +49,8 @@ pub struct Job<'a> {
     rung: Rung,
     frame: Frame<'a>,
     target: Target<'a>,
-    most_cells: usize,
+    /// The side that the caller has limited tiles to.
+    most_cells: Option<usize>,
     waiting: VecDeque<Tile>,
     flying: VecDeque<(Tile, Box<dyn Flight>)>,
     pixels_done: usize,
@@ -59,17 +68,10 @@ impl<'a> Job<'a> {
     pub(super) fn new(
         core: Arc<Core>,
         frame: Frame<'a>,
-        request: &Request,
-        encoding: Encoding,
-        bytes: &'a mut [u8],
+        target: Target<'a>,
+        most_cells: Option<usize>,
     ) -> Result<Self, Error> {
-        let (rows, columns) = request.bounds(&frame)?;
-        let (given, needed) = (bytes.len() / encoding.format.bytes(), 3 * rows.len() * columns.len());
-        if given != needed {
-            return Err(Error::input(format!("the output holds {given} samples, and the result has {needed}")));
-        }
-        let most_cells = checked_side(Geometry::of(&core.net), request.tile_cells.unwrap_or(MAX_SIDE_CELLS))?;
-        let (rung, target) = (core.ladder.rung()?, Target { bytes, encoding, rows, columns });
+        let rung = core.ladder.rung()?;
         let (waiting, flying) = (VecDeque::new(), VecDeque::new());
         let mut job =
             Self { core, rung, frame, target, most_cells, waiting, flying, pixels_done: 0, audit: Audit::Passed };
@@ -80,8 +82,14 @@ impl<'a> Job<'a> {
     /// Works until the deadline or the end, whichever is first.
     ///
     /// One step is always taken, and a step is not interrupted: it copies one tile in or out. The network itself runs
-    /// on between calls. [`Request::tile`] makes the steps shorter.
+    /// on between calls. From the first slice of under 20 ms on, tiles are at most 512 cells, unless
+    /// [`Request::tile`](crate::Request::tile) names a side.
     pub fn advance(&mut self, deadline: Instant) -> Result<Progress, Error> {
+        if self.most_cells.is_none() && deadline < Instant::now() + FRAME_SLICE && !self.is_done() {
+            let geometry = Geometry::of(&self.core.net);
+            self.most_cells = Some(FRAME_SIDE_CELLS.max(2 * geometry.smallest_side()));
+            self.move_to(self.rung.clone());
+        }
         self.run(Some(deadline))
     }
 
@@ -102,7 +110,7 @@ impl<'a> Job<'a> {
         self.waiting.is_empty() && self.flying.is_empty() && matches!(self.audit, Audit::Passed)
     }
 
-    fn run(&mut self, deadline: Option<Instant>) -> Result<Progress, Error> {
+    pub(super) fn run(&mut self, deadline: Option<Instant>) -> Result<Progress, Error> {
         while !self.is_done() {
             if !self.core.ladder.is_current(&self.rung) {
                 self.move_to(self.core.ladder.rung()?);
@@ -125,8 +133,9 @@ impl<'a> Job<'a> {
     /// Starts a tile if there is room for one, or else waits for the oldest and delivers it.
     fn step(&mut self, deadline: Option<Instant>) -> Result<(), DeviceError> {
         let Self { core, rung, frame, target, waiting, flying, audit, .. } = self;
+        let deadline = deadline.or_else(|| rung.probe.is_some().then(|| Instant::now() + WAKE_INTERVAL));
         if let Some(tile) = waiting.front().filter(|_| flying.len() < rung.engine.tiles_in_flight()) {
-            let flight = core.in_pool(|| rung.engine.clone().start(&frame.source, tile, &target.encoding))?;
+            let flight = core.in_pool(|| rung.engine.clone().start(&frame.source, tile, target))?;
             flying.extend(waiting.pop_front().map(|tile| (tile, flight)));
         } else if let (Audit::Due, Some(probe), true) = (&audit, &rung.probe, waiting.is_empty()) {
             *audit = Audit::Flying(core.in_pool(|| probe.start(&rung.engine))?);
@@ -139,14 +148,15 @@ impl<'a> Job<'a> {
         } else if let (Audit::Flying(flight), Some(probe)) = (&mut *audit, &rung.probe)
             && flight.wait(deadline, core.pool.as_ref())?
         {
-            Probe::judge(&*rung.engine, core.in_pool(|| probe.error(&mut **flight))?)?;
+            Probe::judge(rung.engine.info().precision, core.in_pool(|| probe.error(&mut **flight))?)?;
             *audit = Audit::Passed;
         }
         Ok(())
     }
 
     fn split(&self, rows: std::ops::Range<usize>, columns: std::ops::Range<usize>) -> Vec<Tile> {
-        Geometry::of(&self.core.net).split(&self.frame, rows, columns, self.rung.budget.side_cells.min(self.most_cells))
+        let side_cells = self.most_cells.into_iter().fold(self.rung.budget.side_cells, usize::min);
+        Geometry::of(&self.core.net).split(&self.frame, rows, columns, side_cells)
     }
 
     fn first_audit(&self) -> Audit {

@@ -21,7 +21,7 @@ impl Opened {
         self.probe
             .iter()
             .filter(|_| !options.unchecked)
-            .try_for_each(|probe| Probe::judge(&*self.engine, probe.run(&self.engine)?))
+            .try_for_each(|probe| Probe::judge(self.engine.info().precision, probe.run(&self.engine)?))
     }
 }
 

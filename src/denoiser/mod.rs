@@ -2,6 +2,8 @@
 
 mod budget;
 mod check;
+#[cfg(test)]
+mod faults;
 mod gain;
 mod gate;
 mod infer;
@@ -9,8 +11,12 @@ mod job;
 mod ladder;
 mod marker;
 mod options;
+mod pending;
+mod pictures;
 mod steps;
+mod tensors;
 mod timing;
+mod workers;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -18,11 +24,12 @@ use std::sync::Arc;
 pub use check::{Check, LayerCheck};
 pub use job::{Job, Progress};
 pub use options::Options;
+pub use pending::Pending;
 pub use timing::{LayerTime, Timing};
 
-use crate::backends::{Engine, contain, within, zeroed};
+use crate::backends::{Engine, contain, within};
 use crate::tiles::Geometry;
-use crate::{Auto, Backend, BackendKind, DeviceError, Error, Frame, Info, Net, Request, Sample};
+use crate::{Auto, Backend, BackendKind, DeviceError, Error, Gpu, Info, Net};
 use gate::Gate;
 use ladder::{Ladder, Step};
 
@@ -38,8 +45,12 @@ pub struct Denoiser<B: Backend = Auto> {
 /// A denoiser, whatever its type parameter.
 struct Core {
     net: Net,
+    /// Before the ladder, whose GPU closes after all that is on it.
+    placed: tensors::Placed,
     ladder: Ladder,
-    gate: Gate,
+    gate: Arc<Gate>,
+    workers: workers::Workers,
+    spare: Arc<pending::Spare>,
     pool: Option<rayon::ThreadPool>,
 }
 
@@ -100,10 +111,9 @@ impl<B: Backend> Denoiser<B> {
         });
         let pool = pool.transpose()?;
         let ladder = within(pool.as_ref(), || Ladder::new(steps, geometry, options))?;
-        Ok(Self {
-            core: Arc::new(Core { net: net.clone(), ladder, gate: Gate::default(), pool }),
-            backend: PhantomData,
-        })
+        let (placed, gate, workers, spare) = Default::default();
+        let core = Core { net: net.clone(), placed, ladder, gate, workers, spare, pool };
+        Ok(Self { core: Arc::new(core), backend: PhantomData })
     }
 
     /// The network.
@@ -116,44 +126,9 @@ impl<B: Backend> Denoiser<B> {
         self.core.ladder.info()
     }
 
-    /// Denoises a picture of any size into RGB, in the form that `request` names.
-    pub fn denoise<T: Sample>(&self, frame: &Frame, request: &Request) -> Result<Vec<T>, Error> {
-        let (rows, columns) = request.bounds(frame)?;
-        let mut pixels = zeroed(3 * rows.len() * columns.len())?;
-        self.denoise_into(frame, request, &mut pixels)?;
-        Ok(pixels)
-    }
-
-    /// As [`denoise`](Self::denoise), into the caller's buffer of three samples a pixel.
-    pub fn denoise_into<T: Sample>(&self, frame: &Frame, request: &Request, pixels: &mut [T]) -> Result<(), Error> {
-        self.job(frame, request, pixels)?.finish()
-    }
-
-    /// As [`denoise_into`](Self::denoise_into), for a client that has settled the gain and the encoding.
-    #[cfg(feature = "remote")]
-    pub(crate) fn denoise_encoded(
-        &self,
-        frame: &Frame,
-        request: &Request,
-        encoding: crate::backends::Encoding,
-        bytes: &mut [u8],
-    ) -> Result<(), Error> {
-        Job::new(self.core.clone(), *frame, request, encoding, bytes)?.finish()
-    }
-
-    /// Prepares the same work as [`denoise_into`](Self::denoise_into), to be advanced in slices.
-    pub fn job<'a, T: Sample>(
-        &self,
-        frame: &Frame<'a>,
-        request: &Request,
-        pixels: &'a mut [T],
-    ) -> Result<Job<'a>, Error> {
-        let (needed, model) = (frame.kind(), self.net().kind());
-        if needed != model {
-            return Err(Error::WrongKind { needed, model });
-        }
-        let gain = request.gain.map_or_else(|| self.gain(frame), Ok)?;
-        Job::new(self.core.clone(), *frame, request, request.encoding::<T>(gain)?, bytemuck::cast_slice_mut(pixels))
+    /// The GPU that the denoiser runs on now, for a host's own tensors, buffers and textures.
+    pub fn gpu(&self) -> Option<Gpu> {
+        Some(self.core.ladder.rung().ok()?.engine.on_gpu()?.gpu.clone())
     }
 }
 

@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use crate::backends::{Format, Sample, Source, peak};
-use crate::{Error, NetKind};
+use crate::backends::{Format, Sample, Samples, Source, peak};
+use crate::{Error, GpuImage, NetKind};
 
 /// The longest side of a frame. It keeps every position, mirrored or not, within 32 bits.
 const MAX_SIDE_PIXELS: usize = 1 << 20;
@@ -30,7 +30,7 @@ impl Bayer {
     }
 }
 
-/// A noisy picture in the caller's memory: a Bayer mosaic, or linear RGB.
+/// A noisy picture in the caller's memory, or its GPU's: a Bayer mosaic, or linear RGB.
 ///
 /// Black is at 0 and white at the type's maximum (1 for `f32`), until [`with_levels`](Self::with_levels) says otherwise.
 #[derive(Clone, Copy)]
@@ -65,6 +65,28 @@ impl<'a> Frame<'a> {
         Self::new(samples, width, height, width.saturating_mul(3), None)
     }
 
+    /// A mosaic of `T` that is already on the denoiser's [`Gpu`](crate::Gpu). Submit the commands that write it first.
+    pub fn bayer_on_gpu<T: Sample>(
+        image: GpuImage<'a>,
+        width: usize,
+        height: usize,
+        pattern: Bayer,
+    ) -> Result<Self, Error> {
+        Self::on_gpu::<T>(image, [height, width, 1], Some(pattern))
+    }
+
+    /// The same for a linear network, with a fourth sample in each pixel that is not read.
+    pub fn rgba_on_gpu<T: Sample>(image: GpuImage<'a>, width: usize, height: usize) -> Result<Self, Error> {
+        Self::on_gpu::<T>(image, [height, width, 4], None)
+    }
+
+    fn on_gpu<T: Sample>(image: GpuImage<'a>, shape: [usize; 3], pattern: Option<Bayer>) -> Result<Self, Error> {
+        let [height, width, channels] = shape;
+        let frame = Self::over::<T>(Samples::Gpu(image), shape, width.saturating_mul(channels), pattern)?;
+        image.check_shape(T::FORMAT, channels, height, width).map_err(Error::input)?;
+        Ok(frame)
+    }
+
     fn new<T: Sample>(
         samples: &'a [T],
         width: usize,
@@ -72,10 +94,9 @@ impl<'a> Frame<'a> {
         stride: usize,
         pattern: Option<Bayer>,
     ) -> Result<Self, Error> {
-        let (channels, least) = if pattern.is_some() { (1, 2) } else { (3, 1) };
-        if width.min(height) < least || width.max(height) > MAX_SIDE_PIXELS {
-            return Err(Error::input(format!("{width}x{height}: sides run from {least} to {MAX_SIDE_PIXELS} pixels")));
-        }
+        let channels = if pattern.is_some() { 1 } else { 3 };
+        let frame =
+            Self::over::<T>(Samples::Host(bytemuck::cast_slice(samples)), [height, width, channels], stride, pattern)?;
         let (row, given) = (width * channels, samples.len());
         let needed = stride.saturating_mul(height - 1).saturating_add(row);
         if stride < row || given < needed {
@@ -85,10 +106,22 @@ impl<'a> Frame<'a> {
         if T::FORMAT == Format::F32 && !samples[..needed].par_chunks(stride).all(finite) {
             return Err(Error::input("the picture holds an infinity or a NaN"));
         }
+        Ok(frame)
+    }
+
+    fn over<T: Sample>(
+        samples: Samples<'a>,
+        [height, width, channels]: [usize; 3],
+        stride: usize,
+        pattern: Option<Bayer>,
+    ) -> Result<Self, Error> {
+        let least = if pattern.is_some() { 2 } else { 1 };
+        if width.min(height) < least || width.max(height) > MAX_SIDE_PIXELS {
+            return Err(Error::input(format!("{width}x{height}: sides run from {least} to {MAX_SIDE_PIXELS} pixels")));
+        }
         let white = T::quantise(f32::MAX, f32::MAX).into();
         let scale = [if T::FORMAT == Format::F32 { 1.0 } else { 1.0 / white }; 4];
-        let bytes = bytemuck::cast_slice(samples);
-        let source = Source { bytes, format: T::FORMAT, stride, channels, black: [0.0; 4], scale };
+        let source = Source { samples, format: T::FORMAT, stride, channels, black: [0.0; 4], scale };
         Ok(Self { source, pattern, width, height })
     }
 
@@ -123,22 +156,30 @@ impl<'a> Frame<'a> {
         if self.pattern.is_some() { NetKind::Bayer } else { NetKind::Linear }
     }
 
+    /// The same picture, with its samples in another place.
+    pub(crate) fn moved_to<'b>(&self, samples: Samples<'b>) -> Frame<'b> {
+        let Self { source: Source { format, stride, channels, black, scale, .. }, pattern, width, height } = *self;
+        Frame { source: Source { samples, format, stride, channels, black, scale }, pattern, width, height }
+    }
+
     /// How many mirrored rows and columns before the picture make its first cell RGGB.
     pub(crate) fn red(&self) -> [usize; 2] {
         self.pattern.map_or([0; 2], Bayer::red)
     }
 
-    /// Each colour that a pixel records (0 to 2), with its value on a scale of black at 0 and white at 1.
+    /// Each colour that a pixel records (0 to 2), with its value on a scale of black at 0 and white at 1. A picture
+    /// on a GPU shows none.
     pub(crate) fn recorded(&self, y: usize, x: usize) -> impl Iterator<Item = (usize, f32)> {
         let (source, [red_y, red_x]) = (self.source, self.red());
         let site = 2 * ((y ^ red_y) & 1) + ((x ^ red_x) & 1);
-        (0..source.channels).map(move |channel| {
+        let (bytes, channels) = source.bytes().map_or((&[][..], 0), |bytes| (bytes, source.channels));
+        (0..channels).map(move |channel| {
             let (plane, colour) = if source.channels == 1 { (site, site.div_ceil(2)) } else { (channel, channel) };
             let at = y * source.stride + x * source.channels + channel;
             let sample = match source.format {
-                Format::U8 => source.bytes[at].into(),
-                Format::U16 => bytemuck::cast_slice::<_, u16>(source.bytes)[at].into(),
-                Format::F32 => bytemuck::cast_slice::<_, f32>(source.bytes)[at],
+                Format::U8 => bytes[at].into(),
+                Format::U16 => bytemuck::cast_slice::<_, u16>(bytes)[at].into(),
+                Format::F32 => bytemuck::cast_slice::<_, f32>(bytes)[at],
             };
             (colour, (sample - source.black[plane]) * source.scale[plane])
         })

@@ -23,7 +23,7 @@ pub struct Request {
     region: Option<Region>,
     levels: Option<(f32, f32)>,
     bits: Option<u32>,
-    planar: bool,
+    pub(crate) planar: bool,
     pub(crate) gain: Option<f32>,
     pub(crate) tile_cells: Option<usize>,
 }
@@ -59,7 +59,7 @@ impl Request {
         Self { gain: Some(gain), ..self }
     }
 
-    /// Keeps tiles within this side, for finer steps of a [`Job`](crate::Job).
+    /// Keeps tiles within this side, which sets the size of a [`Job`](crate::Job)'s steps.
     pub fn tile(self, cells: usize) -> Self {
         Self { tile_cells: Some(cells), ..self }
     }

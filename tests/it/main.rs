@@ -2,6 +2,7 @@
 
 mod backends;
 mod cpu;
+mod embedding;
 mod goldens;
 mod models;
 #[cfg(feature = "cli")]

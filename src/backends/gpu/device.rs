@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use burn::tensor::StreamId;
+use cubecl::device_handle::DeviceHandle;
 use cubecl::future::block_on;
 use cubecl::prelude::*;
-use cubecl::server::{Handle, IoError, LaunchError, ServerError};
+use cubecl::server::Handle;
 use cubecl::wgpu::{AutoCompiler, MemoryConfiguration, RuntimeOptions, WgpuDevice, WgpuServer, WgpuSetup};
 
 use super::adapters::{AdapterInfo, Found};
+use super::stream::{Stream, failure};
 use crate::backends::{DeviceError, contain};
 
 /// Launches in one submission: a whole pass of a network with four levels.
@@ -23,19 +24,49 @@ const SPIN: Duration = Duration::from_millis(1);
 const NAPS_PER_WAIT: u32 = 200;
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 
+/// How long a device that is being closed may go on with abandoned work.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(60);
+
 /// An open GPU, which denoisers, Burn and a host application can share. Clones are the same device.
 ///
 /// rawburn opens the device and lends it, since its kernels need extensions that a host would not know to enable.
+/// Dropping its last clone waits for work in flight, and closes the device.
 #[derive(Clone)]
 pub struct Gpu(Arc<Opened>);
 
 struct Opened {
     setup: WgpuSetup,
     info: AdapterInfo,
-    registered: WgpuDevice,
-    client: Client,
-    /// All of rawburn's own work goes through one CubeCL stream, whichever thread asks for it.
-    stream: StreamId,
+    stream: Stream,
+    /// Last, since it waits for every client to be gone.
+    registration: Registration,
+}
+
+/// CubeCL's hold on a device, which would otherwise last as long as the process.
+struct Registration {
+    name: WgpuDevice,
+    /// Burn's tensors may be using it.
+    lent: AtomicBool,
+    /// It has left work unfinished for too long, so nothing may wait for it again.
+    stuck: AtomicBool,
+}
+
+impl Drop for Opened {
+    fn drop(&mut self) {
+        // A driver that is still at work when the process ends can crash it.
+        if !*self.registration.stuck.get_mut() {
+            let idle = contain(|| self.wait(&self.submitted(), None, CLOSING_PATIENCE));
+            *self.registration.stuck.get_mut() = idle.is_err();
+        }
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        if !(*self.lent.get_mut() || *self.stuck.get_mut()) {
+            DeviceHandle::<WgpuServer<AutoCompiler>>::shutdown(burn::backend::Device::to_id(&self.name));
+        }
+    }
 }
 
 fn unavailable(cause: impl ToString) -> DeviceError {
@@ -64,11 +95,14 @@ impl Gpu {
         contain(|| {
             let (device, queue) = block_on(request(&adapter))?;
             let setup = WgpuSetup { instance, backend: adapter.get_info().backend, adapter, device, queue };
-            let options =
-                RuntimeOptions { tasks_max: LAUNCHES_PER_SUBMISSION, memory_config: MemoryConfiguration::default() };
-            let registered = cubecl::wgpu::try_init_device(setup.clone(), options).map_err(unavailable)?;
-            let client = cubecl::Device::from(registered.clone()).client();
-            Ok(Self(Arc::new(Opened { setup, info, registered, client, stream: StreamId::allocate() })))
+            let options = RuntimeOptions {
+                tasks_max: std::env::var("TUNE_TASKS").map_or(LAUNCHES_PER_SUBMISSION, |v| v.parse().unwrap()),
+                memory_config: MemoryConfiguration::default(),
+            };
+            let name = cubecl::wgpu::try_init_device(setup.clone(), options).map_err(unavailable)?;
+            let stream = Stream::new(cubecl::Device::from(name.clone()).client());
+            let registration = Registration { name, lent: false.into(), stuck: false.into() };
+            Ok(Self(Arc::new(Opened { setup, info, stream, registration })))
         })
     }
 
@@ -97,14 +131,24 @@ impl Gpu {
         &self.0.setup.queue
     }
 
-    /// The same device, for Burn's tensors.
+    /// The same device, for Burn's tensors. Like any device of Burn's, it then stays open until the process ends.
     pub fn burn_device(&self) -> burn::tensor::Device {
-        burn::tensor::Device::new(self.0.registered.clone())
+        self.0.registration.lent.store(true, Ordering::Relaxed);
+        burn::tensor::Device::new(self.0.registration.name.clone())
+    }
+
+    pub(super) fn stream(&self) -> &Stream {
+        &self.0.stream
+    }
+
+    /// Whether a wait for the device has run out.
+    pub(super) fn is_stuck(&self) -> bool {
+        self.0.registration.stuck.load(Ordering::Relaxed)
     }
 
     /// Runs `work` with the client, on rawburn's stream.
     pub(crate) fn with_client<T>(&self, work: impl FnOnce(&Client) -> T) -> T {
-        self.0.stream.executes(|| work(&self.0.client))
+        self.0.stream.with(work)
     }
 
     /// The wgpu buffer behind a handle, and the handle's offset in it. Launches so far are submitted, and checked.
@@ -135,7 +179,7 @@ impl Gpu {
             let mut encoder = device.create_command_encoder(&Default::default());
             record(&mut encoder);
             self.queue().submit([encoder.finish()]);
-            self.submitted()
+            self.0.submitted()
         })
     }
 
@@ -146,14 +190,30 @@ impl Gpu {
         deadline: Option<Instant>,
         timeout: Duration,
     ) -> Result<bool, DeviceError> {
+        self.0.wait(work, deadline, timeout)
+    }
+
+    /// Waits for the launches that write a buffer, and checks that they all ran.
+    pub(super) fn finish(&self, handle: &Handle, timeout: Duration) -> Result<(), DeviceError> {
+        self.with_client(|client| client.flush().and_then(|()| client.check([handle]))).map_err(failure)?;
+        self.wait(&self.0.submitted(), None, timeout).map(drop)
+    }
+}
+
+impl Opened {
+    fn wait(&self, work: &Submission, deadline: Option<Instant>, timeout: Duration) -> Result<bool, DeviceError> {
         // wgpu panics if a timed wait runs out while another thread polls, so waits that may run out poll instead.
-        let spin_until = Instant::now() + if self.info().software { Duration::ZERO } else { SPIN };
+        let spin_until = Instant::now() + if self.info.software { Duration::ZERO } else { SPIN };
         loop {
-            self.device().poll(wgpu::PollType::Poll).map_err(|error| DeviceError::Lost { cause: error.to_string() })?;
+            self.setup
+                .device
+                .poll(wgpu::PollType::Poll)
+                .map_err(|error| DeviceError::Lost { cause: error.to_string() })?;
             let now = Instant::now();
             if work.done.load(Ordering::Acquire) {
                 return Ok(true);
             } else if now - work.at > timeout {
+                self.registration.stuck.store(true, Ordering::Relaxed);
                 return Err(DeviceError::TimedOut { seconds: timeout.as_secs_f64() });
             } else if deadline.is_some_and(|deadline| now >= deadline) {
                 return Ok(false);
@@ -167,14 +227,8 @@ impl Gpu {
     fn submitted(&self) -> Submission {
         let done = Arc::new(AtomicBool::new(false));
         let flag = done.clone();
-        self.queue().on_submitted_work_done(move || flag.store(true, Ordering::Release));
+        self.setup.queue.on_submitted_work_done(move || flag.store(true, Ordering::Release));
         Submission { done, at: Instant::now() }
-    }
-
-    /// Waits for the launches that write a buffer, and checks that they all ran.
-    pub(super) fn finish(&self, handle: &Handle, timeout: Duration) -> Result<(), DeviceError> {
-        self.with_client(|client| client.flush().and_then(|()| client.check([handle]))).map_err(failure)?;
-        self.wait(&self.submitted(), None, timeout).map(drop)
     }
 }
 
@@ -182,21 +236,6 @@ impl Gpu {
 pub(super) struct Submission {
     done: Arc<AtomicBool>,
     at: Instant,
-}
-
-/// CubeCL's account of a failure, without its backtrace.
-pub(crate) fn failure(error: ServerError) -> DeviceError {
-    let text = error.to_string();
-    let cause = text.split("Backtrace").next().unwrap_or(&text).split_whitespace().collect::<Vec<_>>().join(" ");
-    match error {
-        ServerError::Io(IoError::OutOfMemory { size, .. } | IoError::BufferTooBig { size, .. }) => {
-            DeviceError::OutOfMemory { bytes: size }
-        }
-        ServerError::Launch(LaunchError::CompilationError(_) | LaunchError::TooManyResources(_)) => {
-            DeviceError::Unsupported { cause }
-        }
-        _ => DeviceError::Lost { cause },
-    }
 }
 
 impl std::fmt::Debug for Gpu {

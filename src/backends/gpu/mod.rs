@@ -3,14 +3,21 @@
 mod adapters;
 mod device;
 mod engine;
+mod flight;
+mod image;
 mod layer;
 mod network;
 mod pixels;
 mod plan;
 mod portable;
+mod resident;
 mod staging;
+mod stream;
 mod taps;
 mod tensor;
+mod tensors;
+#[cfg(test)]
+mod tests;
 mod timing;
 mod workspace;
 
@@ -18,5 +25,7 @@ pub use adapters::{AdapterInfo, Api};
 pub(crate) use adapters::{Selector, list};
 pub use device::Gpu;
 pub(crate) use engine::GpuEngine;
+pub use image::GpuImage;
+pub(crate) use tensors::Fused;
 #[cfg(feature = "train")]
-pub(crate) use {device::failure, layer::whole, tensor::Matrices};
+pub(crate) use {layer::whole, stream::failure, tensor::Matrices};

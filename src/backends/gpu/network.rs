@@ -1,13 +1,15 @@
 //! A network's weights on a CubeCL client, and the launches of one pass.
 
+use std::ops::Range;
+
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 use half::f16;
 use rayon::prelude::*;
 
-use super::device::failure;
 use super::layer::{Buffers, Role, Sizes};
 use super::plan::{Family, Plan};
+use super::stream::failure;
 use super::taps::LayerTaps;
 use crate::backends::{DeviceError, Ops, Planes, Watcher, forward};
 use crate::net::Net;
@@ -89,8 +91,8 @@ pub(super) struct Pass<'a> {
     pub input: View<'a>,
     /// Receives planar RGB from this offset on.
     pub output: (&'a Handle, usize),
-    /// Launches just this layer, to build or time it.
-    pub only: Option<usize>,
+    /// The layers that are launched.
+    pub layers: Range<usize>,
 }
 
 impl<'a> Pass<'a> {
@@ -117,7 +119,7 @@ impl<'a> Pass<'a> {
     }
 
     fn launch(&self, layer: usize, input: &Handle, small: Option<&Handle>, output: &Handle) {
-        if self.only.is_some_and(|only| only != layer) {
+        if !self.layers.contains(&layer) {
             return;
         }
         let (step, level) = (&self.packed.plan.steps[layer], self.packed.net.level(layer));

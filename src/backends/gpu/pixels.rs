@@ -7,8 +7,9 @@ use std::ops::Range;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+use super::GpuImage;
 use super::layer::whole;
-use crate::backends::{Axis, Encoding, Source, Tile};
+use crate::backends::{Axis, Encoding, Samples, Source, Tile};
 use crate::net::NetKind;
 
 /// The pixel buffer begins with a word that is 1 if a value was not finite. Pixels follow on a boundary that suits
@@ -31,7 +32,7 @@ pub(super) struct Uploaded {
 }
 
 impl Uploaded {
-    /// Just what a tile sees.
+    /// What a tile sees.
     pub fn for_tile(source: &Source, tile: &Tile) -> Self {
         let reach = |axis: &Axis| {
             let ends = |(low, high): (usize, usize), at: usize| (low.min(at), high.max(at + 1));
@@ -39,6 +40,12 @@ impl Uploaded {
             low..high
         };
         let (rows, columns) = (reach(&tile.y), reach(&tile.x));
+        if let Samples::Gpu(GpuImage::Buffer(_)) = source.samples {
+            // Whole rows, in one copy that begins on a word.
+            let pitch_bytes = source.stride * source.format.bytes();
+            let skew_bytes = (rows.start * pitch_bytes + columns.start * source.pixel_bytes()) % 4;
+            return Self { rows, columns, skew_bytes, pitch_bytes };
+        }
         let pitch_bytes = (columns.len() * source.pixel_bytes()).next_multiple_of(PITCH_BYTES);
         Self { rows, columns, skew_bytes: 0, pitch_bytes }
     }

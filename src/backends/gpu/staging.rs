@@ -1,17 +1,22 @@
 //! Host-visible buffers that carry one tile to the device and back. They are pooled, since making one is slow.
 
 use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rayon::prelude::*;
 
 use super::Gpu;
-use super::pixels::Uploaded;
+use super::flight::TILES_IN_FLIGHT;
+use super::pixels::{PITCH_BYTES, Uploaded};
 use crate::backends::tile::LINES_PER_TASK;
 use crate::backends::{DeviceError, Source};
 
 /// How long a finished submission's callbacks may take on another thread that is polling.
 const CALLBACK_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Those of one job, and one for its check tile.
+const IDLE_PAIRS: usize = TILES_IN_FLIGHT + 1;
 
 pub(super) fn lost(cause: impl ToString) -> DeviceError {
     DeviceError::Lost { cause: cause.to_string() }
@@ -24,7 +29,7 @@ pub(super) struct Staging {
 }
 
 impl Staging {
-    pub fn new(gpu: &Gpu, up_bytes: usize, down_bytes: usize) -> Result<Self, DeviceError> {
+    fn new(gpu: &Gpu, up_bytes: usize, down_bytes: usize) -> Result<Self, DeviceError> {
         use wgpu::BufferUsages as Usage;
         let buffer = |bytes: usize, usage, mapped_at_creation| {
             let descriptor = wgpu::BufferDescriptor {
@@ -41,12 +46,13 @@ impl Staging {
         })
     }
 
-    pub fn holds(&self, up_bytes: usize, down_bytes: usize) -> bool {
+    fn holds(&self, up_bytes: usize, down_bytes: usize) -> bool {
         self.up.size() >= up_bytes as u64 && self.down.size() >= down_bytes as u64
     }
 
-    /// Copies a part of the picture into `up`, and hands that to the device.
-    pub fn fill(&self, gpu: &Gpu, source: &Source, part: &Uploaded) -> Result<(), DeviceError> {
+    /// Copies a part of the picture into `up`.
+    pub fn fill(&self, source: &Source, part: &Uploaded) -> Result<(), DeviceError> {
+        let bytes = source.bytes()?;
         let mut view = self.up.get_mapped_range_mut(..part.bytes() as u64).map_err(lost)?;
         let (row_bytes, stride_bytes) =
             (part.columns.len() * source.pixel_bytes(), source.stride * source.format.bytes());
@@ -54,10 +60,9 @@ impl Staging {
         let mut rest = view.slice(..);
         let rows: Vec<_> = part.rows.clone().filter_map(|_| rest.split_off(..part.pitch_bytes)).map(Row).collect();
         rows.into_par_iter().enumerate().with_min_len(LINES_PER_TASK).for_each(|(y, row)| {
-            row.write(&source.bytes[first + y * stride_bytes..][..row_bytes]);
+            row.write(&bytes[first + y * stride_bytes..][..row_bytes]);
         });
-        drop(view);
-        gpu.checked(0, |_| self.up.unmap())
+        Ok(())
     }
 
     /// Asks for both buffers back, once the work that is submitted has finished with them.
@@ -71,6 +76,38 @@ impl Staging {
             }
         })?;
         Ok(Mapping(receiver))
+    }
+}
+
+/// The staging pairs that are kept between tiles.
+#[derive(Default)]
+pub(super) struct Pool(Mutex<Vec<Staging>>);
+
+impl Pool {
+    fn idle(&self) -> MutexGuard<'_, Vec<Staging>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The smallest idle pair that is large enough, or a new one.
+    pub fn take(&self, gpu: &Gpu, up_bytes: usize, down_bytes: usize) -> Result<Staging, DeviceError> {
+        let mut idle = self.idle();
+        if let Some(at) = idle.iter().position(|staging| staging.holds(up_bytes, down_bytes)) {
+            return Ok(idle.remove(at));
+        }
+        drop(idle);
+        // A little spare lets the pair serve the picture's other tiles, whose sizes differ by a step of the grid.
+        let roomy = |bytes: usize| (bytes + bytes / 16).next_multiple_of(PITCH_BYTES);
+        Staging::new(gpu, roomy(up_bytes), roomy(down_bytes)).inspect_err(|_| self.idle().clear())
+    }
+
+    pub fn give_back(&self, staging: Staging) {
+        let mut idle = self.idle();
+        idle.push(staging);
+        idle.sort_by_key(|staging| staging.up.size() + staging.down.size());
+        if idle.len() > IDLE_PAIRS {
+            // The smallest serves the check tile, and the largest serve every other.
+            idle.remove(1);
+        }
     }
 }
 

@@ -16,22 +16,23 @@ const LAYER_BUDGET: Duration = Duration::from_millis(5);
 const LAYER_REPEATS: u32 = 8;
 
 pub(super) fn time(engine: &GpuEngine, input: &Planes) -> Result<Times, DeviceError> {
-    engine.with_input(input, |desk| {
+    engine.resident.with_input(input, |desk| {
         let pass = Times::median(PASS_BUDGET, || {
             let started = Instant::now();
             desk.queue_pass()?;
-            desk.finish()?;
+            engine.finish(desk)?;
             Ok(started.elapsed())
         })?;
         let layer = |layer: usize| {
             let window = desk.client.profile_start().map_err(lost)?;
-            let launched = (0..LAYER_REPEATS).try_for_each(|_| desk.pass(Some(layer)).run(None));
+            let launched = (0..LAYER_REPEATS).try_for_each(|_| desk.pass(layer..layer + 1).run(None));
             let timed = desk.client.profile_end(window).map_err(lost)?;
-            launched.and_then(|()| desk.finish())?;
+            launched.and_then(|()| engine.finish(desk))?;
             let ticks = block_on(timed.resolve()).ok_or_else(|| lost("the device gave no timestamps"))?;
             Ok(ticks.duration() / LAYER_REPEATS)
         };
-        let layers = (0..engine.packed.plan.steps.len()).map(|index| Times::median(LAYER_BUDGET, || layer(index)));
+        let layers =
+            (0..engine.resident.packed.plan.steps.len()).map(|index| Times::median(LAYER_BUDGET, || layer(index)));
         Ok(Times { pass, layers: layers.collect::<Result<_, _>>()? })
     })
 }

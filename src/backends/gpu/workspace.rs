@@ -4,9 +4,9 @@ use cubecl::client::Graph;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::device::failure;
 use super::network::Packed;
 use super::pixels::{HEADER_BYTES, PITCH_BYTES};
+use super::stream::failure;
 use crate::backends::{DeviceError, contain};
 
 /// A picture's tiles come in at most four sizes, and the check tile is a fifth. This leaves room for a second picture.
@@ -42,8 +42,8 @@ pub(super) fn buffer_limit(client: &Client) -> usize {
 #[derive(Default)]
 pub(super) struct Workspace {
     buffers: Vec<Option<Handle>>,
-    /// Recorded passes over these buffers, by the input's height and width, oldest first.
-    passes: Vec<([usize; 2], Graph)>,
+    /// Recorded passes over these buffers, by the input's height and width and their first layer, oldest first.
+    passes: Vec<([usize; 3], Graph)>,
 }
 
 impl Workspace {
@@ -80,21 +80,21 @@ impl Workspace {
         Ok(handles)
     }
 
-    /// Queues the launches that `launch` makes on these buffers for an input of these sides. They are recorded the first
+    /// Queues the launches that `launch` makes on these buffers for this key. They are recorded the first
     /// time and replayed after, since CubeCL takes longer to make a launch than a fast GPU takes to run a small one.
     pub fn replay(
         &mut self,
         client: &Client,
-        sides: [usize; 2],
+        key: [usize; 3],
         launch: impl FnOnce() -> Result<(), DeviceError>,
     ) -> Result<(), DeviceError> {
-        let at = match self.passes.iter().position(|(known, _)| *known == sides) {
+        let at = match self.passes.iter().position(|(known, _)| *known == key) {
             Some(at) => at,
             None => {
                 client.graph_prepare().and_then(|()| client.start_capture()).map_err(failure)?;
                 let (launched, graph) = (contain(launch), client.stop_capture().map_err(failure));
                 self.passes.drain(..self.passes.len().saturating_sub(RECORDED_PASSES - 1));
-                self.passes.push((sides, launched.and(graph)?));
+                self.passes.push((key, launched.and(graph)?));
                 self.passes.len() - 1
             }
         };

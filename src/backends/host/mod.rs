@@ -14,8 +14,8 @@ pub(super) use pixels::pack;
 use super::cpu::CpuNet;
 use super::reference::Reference;
 use super::{
-    Axis, BackendKind, DeviceError, Encoding, Engine, Flight, Info, Planes, Precision, Source, Target, Tile, Times,
-    Watcher, contain, within,
+    Axis, BackendKind, DeviceError, Engine, Flight, Info, Planes, Precision, Source, Target, Tile, Times, Watcher,
+    contain, within,
 };
 use crate::net::{Net, NetKind};
 
@@ -87,7 +87,7 @@ impl Engine for Host {
         }
     }
 
-    fn start(self: Arc<Self>, source: &Source, tile: &Tile, _: &Encoding) -> Result<Box<dyn Flight>, DeviceError> {
+    fn start(self: Arc<Self>, source: &Source, tile: &Tile, _: &Target) -> Result<Box<dyn Flight>, DeviceError> {
         let input = pixels::pack(source, tile, self.kind)?;
         Ok(Box::new(HostFlight::Packed(self, input, tile.clone())))
     }

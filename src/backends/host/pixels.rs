@@ -23,7 +23,7 @@ pub(in crate::backends) fn pack(source: &Source, tile: &Tile, kind: NetKind) -> 
 }
 
 fn pack_as<T: Sample>(source: &Source, tile: &Tile, kind: NetKind) -> Result<Planes, DeviceError> {
-    let samples: &[T] = bytemuck::cast_slice(source.bytes);
+    let samples: &[T] = bytemuck::cast_slice(source.bytes()?);
     let cell = kind.cell_side();
     let (channels, height, width) = (kind.planes(), tile.y.seen.len() / cell, tile.x.seen.len() / cell);
     let columns: Vec<usize> = (0..tile.x.seen.len()).map(|x| tile.x.mirrored(x) * source.channels).collect();

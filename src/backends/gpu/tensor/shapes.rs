@@ -81,7 +81,7 @@ impl Matrices {
             down,
             across,
             depth,
-            loop_length: std::env::var("TUNE_LOOP").map_or(self.loop_length, |v| v.parse().unwrap()),
+            loop_length: self.loop_length,
             cell: if role == Role::Last { cell } else { 1 },
         }
     }

@@ -173,17 +173,21 @@ pub(super) fn accumulate(
 ) {
     let (patch, next_patch, units) = comptime![(patches.0, patches.1, plan.units())];
     let repeats = comptime![plan.repeats(&patch)];
-    // Maps are two blocks deep or a multiple of that, so then a round is never cut short.
+    // Maps are two blocks deep or a multiple of that, so then no round is short.
     let whole = comptime![repeats * patch.depth <= 2 && patch.taps_y == 3 || repeats == 1];
-    for round in 0..(window.count + comptime![repeats - 1]) / repeats {
+    let rounds = (window.count + comptime![repeats - 1]) / repeats;
+    // The short round is the first, so only a round's last turn can end the window, which keeps the code small.
+    let skipped = if whole { 0usize.runtime() } else { rounds * repeats - window.count };
+    for round in 0..rounds {
         #[unroll]
         for repeat in 0..repeats {
-            let index = round * repeats + repeat;
-            if comptime![whole || repeat == 0] || index < window.count {
+            let turn = round * repeats + repeat;
+            if comptime![whole || repeat + 1 == repeats] || turn >= skipped {
+                let index = turn - skipped;
                 sync_cube();
                 put(stage, &*held, patch, units);
                 sync_cube();
-                if comptime![whole && repeat + 1 < repeats] || index + 1 < window.count {
+                if comptime![repeat + 1 < repeats] || index + 1 < window.count {
                     fetch(held, map, weights, window, index + 1, patch, units);
                 } else if next.count > 0 {
                     fetch(held, next_map, weights, next, 0, next_patch, units);

@@ -1,0 +1,90 @@
+//! The fused kernels on Burn's own wgpu tensors, where they lie.
+
+use std::sync::Arc;
+
+use burn::backend::wgpu::{CubeBackend, CubeTensor};
+use burn::backend::{Cube, DispatchDevice};
+use burn::tensor::{DType, Device, Tensor};
+use cubecl::prelude::*;
+
+use super::network::{Packed, View};
+use super::plan::Family;
+use super::resident::Resident;
+use super::stream::Stream;
+use super::{GpuEngine, tensor, workspace};
+use crate::backends::{DeviceError, Precision, Probe};
+use crate::net::Net;
+
+/// A host can switch Burn's `fusion` on, and then a tensor's client is a type with an inherent method of this name, which
+/// runs the operations that are queued for the tensor. This stands in for it otherwise, so [`raw`] compiles either way.
+#[allow(dead_code, reason = "unused with fusion")]
+trait Unfused {
+    fn resolve_tensor_float<B>(&self, tensor: CubeTensor) -> CubeTensor {
+        tensor
+    }
+}
+
+impl Unfused for Client {}
+
+/// The memory behind a tensor.
+fn raw<const D: usize>(tensor: Tensor<D>) -> Result<CubeTensor, DeviceError> {
+    let unsupported = |cause| DeviceError::Unsupported { cause };
+    let primitive = tensor.try_into_primitive::<Cube>().map_err(|error| unsupported(format!("{error:?}")))?;
+    Ok(primitive.client.clone().resolve_tensor_float::<CubeBackend>(primitive))
+}
+
+/// A network on the wgpu device of some tensors.
+pub(crate) struct Fused(Arc<Resident>);
+
+impl Fused {
+    /// The engine's own network if `device` is its GPU, or else a checked copy there. `None` if that is not wgpu's.
+    pub fn on(
+        device: &Device,
+        engine: &GpuEngine,
+        net: &Net,
+        probe: &Probe,
+        side_cells: usize,
+    ) -> Result<Option<Self>, DeviceError> {
+        let DispatchDevice::Cube(device) = device.as_dispatch() else { return Ok(None) };
+        let client = device.client();
+        if engine.gpu.with_client(|own| own.service_id() == client.service_id()) {
+            return Ok(Some(Self(engine.resident.clone())));
+        }
+        if !client.name().starts_with("wgpu") {
+            return Ok(None);
+        }
+        let matrices = tensor::Matrices::of(&client).filter(|_| engine.resident.precision() == Precision::F16);
+        let packed = Packed::new(net, matrices.map_or(Family::Portable, Family::Tensor), &probe.peaks, side_cells);
+        let resident = Resident::new(Stream::new(client), packed)?;
+        resident.build()?;
+        let answer = resident.with_input(&probe.input, |desk| desk.queue_pass().and_then(|()| desk.answer()))?;
+        Probe::judge(resident.precision(), answer.error_from(&probe.expected))?;
+        Ok(Some(Self(Arc::new(resident))))
+    }
+
+    /// Queues the network on a batch of f32 whose sides are on its grid.
+    pub fn forward(&self, input: Tensor<4>) -> Result<Tensor<4>, DeviceError> {
+        let ([batch, _, height, width], device) = (input.dims(), input.device());
+        let cell = self.0.packed.net.kind().cell_side();
+        let each = 3 * height * width * cell * cell;
+        let input = raw(input)?;
+        let bytes = (4 * batch * each).max(input.handle.size_in_used() as usize);
+        if bytes > self.0.stream.with(workspace::buffer_limit) {
+            return Err(DeviceError::OutOfMemory { bytes: bytes as u64 });
+        }
+        if input.meta.is_tiled() {
+            return Err(DeviceError::Unsupported { cause: "the tensor is stored in tiles".into() });
+        }
+        // Flat, since Burn may pad the rows of anything else.
+        let output = Tensor::<1>::empty([batch * each], (&device, DType::F32));
+        let (written, strides) = (raw(output.clone())?, input.meta.strides());
+        self.0.with_desk([height, width], 0, 0, |desk| {
+            (0..batch).try_for_each(|member| {
+                let (buffer, offset) = (&input.handle, member * strides[0]);
+                let view = View { buffer, offset, strides: [strides[1], strides[2], strides[3]] };
+                desk.queue_pass_between(view, (&written.handle, member * each))
+            })
+        })?;
+        Ok(output.reshape([batch, 3, height * cell, width * cell]))
+    }
+}

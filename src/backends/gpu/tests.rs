@@ -1,0 +1,74 @@
+//! The kernels in forms that the test machine's device would not choose.
+
+use std::io::Write;
+
+use cubecl::wgpu::{WgpuDevice, WgpuRuntime, WgslCompiler};
+
+use super::network::{Packed, read};
+use super::pixels::{HEADER_BYTES, Uploaded, pixel_bytes};
+use super::plan::Family;
+use super::resident::Resident;
+use super::stream::Stream;
+use super::tensor::Matrices;
+use super::workspace::{PIXELS, SAMPLES};
+use crate::backends::{Encoding, Engine, Format, Host, Planes, Probe};
+use crate::tiles::Geometry;
+use crate::{Bayer, Denoiser, Frame, Gpu, NdArray, NetKind, Options, RandomNet, Request};
+
+/// What a test needs of a GPU, or `None` after saying that it skipped. RAWBURN_REQUIRE_GPU makes that a failure.
+fn or_skip<T>(found: Option<T>, what: &str) -> Option<T> {
+    if found.is_none() {
+        assert!(std::env::var_os("RAWBURN_REQUIRE_GPU").is_none(), "a GPU test would be skipped: no {what}");
+        std::io::stderr().write_all(format!("SKIPPED a GPU test: no {what}\n").as_bytes()).unwrap();
+    }
+    found
+}
+
+fn gpu() -> Option<Gpu> {
+    or_skip(Gpu::open(&Options::new()).ok(), "adapter")
+}
+
+#[test]
+fn the_portable_kernels_work_through_wgsl_from_counts_to_pixels() {
+    let Some(_gpu) = gpu() else { return };
+    let client = <WgpuRuntime<WgslCompiler> as cubecl::__private::Runtime>::client(&WgpuDevice::default());
+    let net = RandomNet::new(NetKind::Bayer).widths(&[12, 20]).root(true).build().unwrap();
+    let packed = Packed::new(&net, Family::Portable, &Probe::new(&net).unwrap().peaks, 64);
+    let resident = Resident::new(Stream::new(client), packed).unwrap();
+
+    let (width, height) = (128, 22);
+    let counts: Vec<u16> =
+        Planes::noise(1, height, width).unwrap().values.iter().map(|v| (v * 65535.0) as u16).collect();
+    let frame = Frame::bayer(&counts, width, height, Bayer::Rggb).unwrap();
+    let [tile] = &Geometry::of(&net).split(&frame, 0..height, 0..width, 512)[..] else { panic!("one tile") };
+    let encoding = Encoding { format: Format::F32, channels: 3, scale: 1.0, offset: 0.0, max: 1.0 };
+    let (part, (pitch, bytes)) = (Uploaded::for_tile(&frame.source, tile), pixel_bytes(&encoding, tile));
+    assert_eq!((part.pitch_bytes, pitch), (2 * width, 12 * width), "no row is padded");
+    let sides = [tile.y.seen.len() / 2, tile.x.seen.len() / 2];
+    let pixels = resident.with_desk(sides, part.bytes(), bytes, |desk| {
+        desk.write(SAMPLES, bytemuck::cast_slice(&counts));
+        desk.queue_tile(&frame.source, &part, tile, &encoding)?;
+        read(desk.client, &desk.buffers[PIXELS], bytes)
+    });
+
+    let planes = |values| Planes { values, ..Planes::default() };
+    let actual = planes(bytemuck::pod_collect_to_vec(&pixels.unwrap()[HEADER_BYTES..]));
+    let expected = Denoiser::<NdArray>::new(&net).unwrap().denoise(&frame, &Request::new().gain(1.0)).unwrap();
+    let error = actual.error_from(&planes(expected));
+    assert!(error < 1e-4, "{error:e}");
+}
+
+#[test]
+fn the_tensor_kernels_are_right_with_spare_planes_long_loops_and_runs_of_places() {
+    let Some(gpu) = gpu() else { return };
+    let Some(mut matrices) = or_skip(gpu.with_client(Matrices::of), "cooperative matrices") else { return };
+    (matrices.widest_plane, matrices.loop_length) = (2 * matrices.widest_plane, 200);
+    let net = RandomNet::new(NetKind::Bayer).widths(&[8, 40]).build().unwrap();
+    let packed = Packed::new(&net, Family::Tensor(matrices), &Probe::new(&net).unwrap().peaks, 64);
+    let resident = Resident::new(gpu.stream().clone(), packed).unwrap();
+    // Enough cubes for each to take a run.
+    let input = Planes::noise(4, 250, 278).unwrap();
+    let actual = resident.with_input(&input, |desk| desk.queue_pass().and_then(|()| desk.answer())).unwrap();
+    let error = actual.error_from(&Host::reference(&net).unwrap().run(&input, None).unwrap());
+    assert!(error < 5e-3, "{error:e}");
+}

@@ -1,0 +1,102 @@
+//! Real devices that fail. Each fault is also injected at each place in a photo, in the library's own tests.
+
+use std::time::{Duration, Instant};
+
+use rawburn::{
+    Api, BackendKind, Bayer, Cpu, Denoiser, DeviceError, Error, Frame, Gpu, NetKind, Options, Precision, Wgpu,
+};
+
+use super::{small_net, unit_gain};
+use crate::support::{error_share, noise, shared_gpu, skip_gpu};
+
+/// Options for a device that no other test uses.
+fn own_gpu() -> Option<(Gpu, Options)> {
+    let gpu = shared_gpu().map(|_| Gpu::open(&Options::new()).unwrap())?;
+    let options = Options::new().gpu(&gpu).precision(Precision::F32).tile(32);
+    Some((gpu, options))
+}
+
+fn assert_right(actual: &[f32], frame: &Frame) {
+    let expected = Denoiser::<Cpu>::new(&small_net(NetKind::Bayer)).unwrap().denoise(frame, &unit_gain()).unwrap();
+    assert!(error_share(actual, &expected) < 1e-4);
+}
+
+#[test]
+fn a_device_that_is_destroyed_in_mid_photo_gives_way_or_is_reported() {
+    let samples = noise(128 * 128, 1);
+    let frame = Frame::bayer(&samples, 128, 128, Bayer::Rggb).unwrap();
+    for backend in [BackendKind::Auto, BackendKind::Wgpu] {
+        let Some((gpu, options)) = own_gpu() else { return };
+        let denoiser: Denoiser = Denoiser::with_options(&small_net(NetKind::Bayer), &options.backend(backend)).unwrap();
+        let mut pixels = vec![0.0; 3 * samples.len()];
+        let mut job = denoiser.job(&frame, &unit_gain(), &mut pixels).unwrap();
+        while job.advance(Instant::now()).unwrap().fraction() < 0.3 {}
+        assert_eq!(denoiser.info().backend, BackendKind::Wgpu);
+        gpu.device().destroy();
+        match (backend, job.finish()) {
+            (BackendKind::Auto, Ok(())) => {
+                assert_right(&pixels, &frame);
+                assert_eq!((denoiser.info().backend, denoiser.info().warnings.len()), (BackendKind::Cpu, 1));
+            }
+            (BackendKind::Wgpu, Err(Error::Device(DeviceError::Lost { .. }))) => {}
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+#[test]
+fn a_device_that_is_slower_than_its_time_limit_gives_way() {
+    let Some((_, options)) = own_gpu() else { return };
+    let denoiser: Denoiser =
+        Denoiser::with_options(&small_net(NetKind::Bayer), &options.timeout(Duration::ZERO).tile(1024)).unwrap();
+    let samples = noise(1024 * 1024, 2);
+    let frame = Frame::bayer(&samples, 1024, 1024, Bayer::Rggb).unwrap();
+    assert_right(&denoiser.denoise(&frame, &unit_gain()).unwrap(), &frame);
+    let info = denoiser.info();
+    assert!(info.backend == BackendKind::Cpu && info.warnings[0].contains("no answer"), "{info:?}");
+}
+
+#[test]
+fn f16_gives_way_to_f32_on_a_picture_past_its_range() {
+    let Some(gpu) = shared_gpu() else { return };
+    if !gpu.has_tensor_kernels() {
+        return skip_gpu(&"no cooperative matrices");
+    }
+    let samples: Vec<f32> = noise(32 * 32, 3).iter().map(|value| value * 1e7).collect();
+    let (frame, net) = (Frame::bayer(&samples, 32, 32, Bayer::Rggb).unwrap(), small_net(NetKind::Bayer));
+    let auto: Denoiser = Denoiser::with_options(&net, &Options::new().gpu(&gpu)).unwrap();
+    assert_eq!(auto.info().precision, Precision::F16);
+    assert_right(&auto.denoise(&frame, &unit_gain()).unwrap(), &frame);
+    let info = auto.info();
+    assert_eq!((info.backend, info.precision), (BackendKind::Wgpu, Precision::F32));
+    assert!(info.warnings[0].contains("not finite"), "{info:?}");
+    let named = Denoiser::<Wgpu>::with_options(&net, &Options::new().gpu(&gpu).precision(Precision::F16)).unwrap();
+    assert!(matches!(named.denoise::<u8>(&frame, &unit_gain()), Err(Error::Device(DeviceError::NotFinite))));
+}
+
+#[test]
+fn an_adapter_is_chosen_or_refused_by_name_and_the_gpu_can_be_off() {
+    let net = small_net(NetKind::Bayer);
+    let auto = |options: Options| Denoiser::<rawburn::Auto>::with_options(&net, &options).unwrap().info();
+    let named = |options: Options| Denoiser::<Wgpu>::with_options(&net, &options).unwrap_err().to_string();
+    let off = auto(Options::new().device("OFF"));
+    assert!(off.backend == BackendKind::Cpu && off.warnings.is_empty(), "{off:?}");
+    assert!(named(Options::new().device("off")).contains("switched off"));
+    assert!(auto(Options::new().device("Voodoo")).warnings[0].contains("no adapter matches \"Voodoo\""));
+    assert!(named(Options::new().device("Voodoo")).contains("no adapter matches"));
+    assert!(named(Options::new().api(if cfg!(windows) { Api::Metal } else { Api::Dx12 })).contains("no adapter"));
+    let Some(gpu) = shared_gpu() else { return };
+    assert_eq!(Gpu::list(&Options::new()).unwrap()[0].name, gpu.info().name);
+    for choice in ["0".to_owned(), gpu.info().name[1..5].to_uppercase()] {
+        assert_eq!(Gpu::open(&Options::new().device(choice)).unwrap().info().name, gpu.info().name);
+    }
+    assert_eq!(auto(Options::new().precision(Precision::F32)).backend == BackendKind::Cpu, gpu.info().software);
+}
+
+#[test]
+fn check_finds_every_layer_of_a_sound_gpu_right() {
+    let Some(gpu) = shared_gpu() else { return };
+    let check = Denoiser::<Wgpu>::check(&small_net(NetKind::Bayer), &Options::new().gpu(&gpu)).unwrap();
+    assert_eq!((check.first_wrong, check.layers.len()), (None, 7));
+    assert!(check.layers.iter().all(|layer| layer.error > 0.0), "the GPU's rounding is its own");
+}

@@ -17,44 +17,26 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import onnx
 import onnxruntime
+from common import SHIPPED, SMALL, Target, add_rawburn_flag, make_unet, report, table, write_photo
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT / "tools"))
-
-import make_unet  # noqa: E402
-import yardstick  # noqa: E402
-
-SHIPPED = ROOT / "onnx" / "starter.onnx"
 SIDE = 512
 # As long as `rawburn bench` takes for its median.
 PEER_SECONDS = 2.0
 # The photo must take no longer than ONNX Runtime needs for this many tiles.
 PEER_TILES = 30
-SMALL, LARGE = (4000, 6000), (12650, 18974)
+LARGE = (12650, 18974)
 # A photo's own pictures: its 16-bit mosaic, and the 16-bit RGB result.
 PICTURE_BYTES_PER_PIXEL = 2 + 6
 # All else is fixed: the default budget for tiles, and 0.1 GB for the program and its weights.
 FIXED_GB = 0.64
 
 T = TypeVar("T")
-
-
-@dataclass
-class Target:
-    name: str
-    value: float
-    limit: float
-    at_least: bool
-
-    def met(self) -> bool:
-        return self.value >= self.limit if self.at_least else self.value <= self.limit
 
 
 def apart(function: Callable[..., T], *arguments: Any) -> T:
@@ -65,14 +47,6 @@ def apart(function: Callable[..., T], *arguments: Any) -> T:
 
 def write_rawnind_graph(path: Path) -> None:
     onnx.save(make_unet.build(), path)
-
-
-def write_photo(path: Path, height: int, width: int) -> None:
-    """A noisy mosaic of waves and edges, repeated to fill the picture."""
-    y, x = np.mgrid[:1000, :1000]
-    signal = (0.12 + 0.1 * np.sin(x / 70) * np.cos(y / 45)) * (1 + (x + y) // 150 % 3)
-    patch = yardstick.expose(signal, yardstick.LEVELS["heavy"], "benchmark")
-    yardstick.write_dng(path, np.pad(patch, ((0, height - 1000), (0, width - 1000)), mode="wrap"))
 
 
 def peer_ms(model: Path, threads: int) -> float:
@@ -93,8 +67,8 @@ def peer_ms(model: Path, threads: int) -> float:
 
 def bench(rawburn: Path, model: Path, threads: int) -> dict[str, Any]:
     flags = ["--backend", "cpu", "--threads", str(threads), "--model", str(model), "--side", str(SIDE), "--json"]
-    report: dict[str, Any] = json.loads(subprocess.check_output([rawburn, "bench", *flags]))
-    return report
+    result: dict[str, Any] = json.loads(subprocess.check_output([rawburn, "bench", *flags]))
+    return result
 
 
 def denoise(rawburn: Path, photo: Path) -> tuple[float, int]:
@@ -112,10 +86,6 @@ def denoise(rawburn: Path, photo: Path) -> tuple[float, int]:
             raise SystemExit(f"{' '.join(command)} failed:\n{log.read()}")
     result.unlink()
     return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
-def table(head: list[str], rows: list[list[str]]) -> None:
-    print("".join(f"| {' | '.join(row)} |\n" for row in [head, ["---"] * len(head), *rows]), flush=True)
 
 
 def networks(rawburn: Path, scratch: Path, rounds: int) -> tuple[list[Target], float]:
@@ -158,23 +128,15 @@ def photos(rawburn: Path, scratch: Path, rounds: int, peer_tile_ms: float) -> li
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    built = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"), "release", "rawburn")
-    parser.add_argument("--rawburn", type=Path, default=built, help="the command to time (default: %(default)s)")
+    add_rawburn_flag(parser)
     parser.add_argument("--rounds", type=int, choices=range(1, 16), default=5, metavar="N", help="turns for each")
     parser.add_argument("--no-photos", action="store_true", help="time only the bare networks")
     args = parser.parse_args()
-    if not args.rawburn.is_file():
-        parser.error(f"{args.rawburn} is missing: run `cargo build --release`")
     with tempfile.TemporaryDirectory() as scratch:
         targets, peer_tile_ms = networks(args.rawburn, Path(scratch), args.rounds)
         if not args.no_photos:
             targets += photos(args.rawburn, Path(scratch), args.rounds, peer_tile_ms)
-    rows = [
-        [t.name, f"{t.value:.2f}", f"at {'least' if t.at_least else 'most'} {t.limit}", "yes" if t.met() else "NO"]
-        for t in targets
-    ]
-    table(["Measure", "Result", "Target", "Met"], rows)
-    sys.exit(not all(target.met() for target in targets))
+    report(targets)
 
 
 if __name__ == "__main__":

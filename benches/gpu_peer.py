@@ -5,6 +5,8 @@ Needs a release build of rawburn, tools/requirements.txt, PyTorch with CUDA, nvi
 temporary disk. It takes about two minutes. The exit status is 1 if a target is missed.
 """
 
+from __future__ import annotations
+
 import argparse
 import json
 import os
@@ -17,13 +19,16 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnx
 import onnxruntime
 from common import SHIPPED, SMALL, Array, Target, add_rawburn_flag, make_unet, report, table, write_photo
 from onnx import numpy_helper
+
+if TYPE_CHECKING:
+    import torch
 
 # The error allowed against another implementation, as a share of the output's peak.
 LIMITS = {"f16": 5e-3, "f32": 1e-4}
@@ -54,26 +59,26 @@ def error_share(actual: Array, expected: Array) -> float:
     return float(np.abs(actual - expected).max() / np.abs(expected).max())
 
 
-def torch_unet(model: onnx.ModelProto, dtype: Any) -> Callable[[Any], Any]:
+def torch_unet(model: onnx.ModelProto, dtype: torch.dtype) -> Callable[[torch.Tensor], torch.Tensor]:
     """RawNIND's graph in PyTorch, channels last, with the model's own weights."""
     import torch
     from torch.nn import functional
 
-    def load(tensor: onnx.TensorProto) -> Any:
+    def load(tensor: onnx.TensorProto) -> torch.Tensor:
         values = torch.tensor(numpy_helper.to_array(tensor), device="cuda", dtype=dtype)
         return values.contiguous(memory_format=torch.channels_last) if values.dim() == 4 else values
 
     weights = {tensor.name: load(tensor) for tensor in model.graph.initializer}
 
-    def of(name: str) -> tuple[Any, Any]:
+    def of(name: str) -> tuple[torch.Tensor, torch.Tensor]:
         return weights[f"{name}.weight"], weights[f"{name}.bias"]
 
-    def block(name: str, x: Any) -> Any:
+    def block(name: str, x: torch.Tensor) -> torch.Tensor:
         for index in 0, 2:
             x = functional.leaky_relu(functional.conv2d(x, *of(f"{name}.{index}"), padding=1), 0.2, inplace=True)
         return x
 
-    def forward(x: Any) -> Any:
+    def forward(x: torch.Tensor) -> torch.Tensor:
         skips = []
         for level in range(1, 5):
             skips.append(block(f"convs{level}", x))
@@ -96,7 +101,8 @@ def peer(model: onnx.ModelProto, precision: str, x: Array, compiled: bool) -> tu
     net = torch_unet(model, dtype)
     net = torch.compile(net, dynamic=False) if compiled else net
     exact = torch.tensor(x, device="cuda").contiguous(memory_format=torch.channels_last)
-    given, graph, times = exact.to(dtype), torch.cuda.CUDAGraph(), []
+    given, graph = exact.to(dtype), torch.cuda.CUDAGraph()
+    times: list[float] = []
     with torch.no_grad():
         for _ in range(5):
             net(given)

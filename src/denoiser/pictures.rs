@@ -66,7 +66,13 @@ impl<B: Backend> Denoiser<B> {
 
     /// As [`denoise_into`](Self::denoise_into), for a client that has settled the gain and the encoding.
     #[cfg(feature = "remote")]
-    pub(crate) fn denoise_encoded(&self, frame: &Frame, request: &Request, encoding: Encoding, bytes: &mut [u8]) -> Result<(), Error> {
+    pub(crate) fn denoise_encoded(
+        &self,
+        frame: &Frame,
+        request: &Request,
+        encoding: Encoding,
+        bytes: &mut [u8],
+    ) -> Result<(), Error> {
         check_length(bytes.len() / encoding.format.bytes(), self.check_request::<f32>(frame, request)?)?;
         let ((rows, columns), pixels) = (request.bounds(frame)?, Pixels::Host(bytes));
         Job::new(self.core.clone(), *frame, Target { pixels, encoding, rows, columns }, request.tile_cells)?.finish()

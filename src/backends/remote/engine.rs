@@ -11,8 +11,8 @@ use super::link::{Call, Link};
 use super::ops::{self, MAX_SIDE_CELLS, Offer, Order, REVISION};
 use crate::backends::tile::LINES_PER_TASK;
 use crate::backends::{
-    Axis, BackendKind, DeviceError, Encoding, Engine, Flight, Info, Planes, Precision, Source, Target, Tile, Times,
-    Watcher, zeroed,
+    Axis, BackendKind, DeviceError, Engine, Flight, Info, Planes, Precision, Source, Target, Tile, Times, Watcher,
+    zeroed,
 };
 use crate::net::{Net, NetKind};
 
@@ -63,13 +63,14 @@ fn pictures_only() -> DeviceError {
 
 /// What a tile sees, mirrored where it reaches past the picture, in the samples' own format.
 fn gather(source: &Source, tile: &Tile) -> Result<Vec<u8>, DeviceError> {
+    let picture = source.bytes()?;
     let (pixel, stride) = (source.pixel_bytes(), source.stride * source.format.bytes());
     // Runs of pixels that lie side by side in the picture too.
     let columns: Vec<usize> = (0..tile.x.seen.len()).map(|x| tile.x.mirrored(x)).collect();
     let runs: Vec<_> = columns.chunk_by(|a, b| a + 1 == *b).map(|run| (run[0] * pixel, run.len() * pixel)).collect();
     let mut samples = zeroed(tile.y.seen.len() * columns.len() * pixel)?;
     samples.par_chunks_mut(columns.len() * pixel).enumerate().with_min_len(LINES_PER_TASK).for_each(|(y, line)| {
-        let (row, mut at) = (&source.bytes[tile.y.mirrored(y) * stride..], 0);
+        let (row, mut at) = (&picture[tile.y.mirrored(y) * stride..], 0);
         for &(start, len) in &runs {
             line[at..at + len].copy_from_slice(&row[start..start + len]);
             at += len;
@@ -95,12 +96,7 @@ impl Engine for RemoteEngine {
         Err(pictures_only())
     }
 
-    fn start(
-        self: Arc<Self>,
-        source: &Source,
-        tile: &Tile,
-        encoding: &Encoding,
-    ) -> Result<Box<dyn Flight>, DeviceError> {
+    fn start(self: Arc<Self>, source: &Source, tile: &Tile, target: &Target) -> Result<Box<dyn Flight>, DeviceError> {
         let kept = |axis: &Axis| axis.margin()..axis.margin() + axis.kept.len();
         let order = Order {
             model: self.model,
@@ -111,7 +107,7 @@ impl Engine for RemoteEngine {
             scale: source.scale,
             rows: kept(&tile.y),
             columns: kept(&tile.x),
-            encoding: *encoding,
+            encoding: target.encoding,
         };
         let call = self.link.call(ops::TILE, vec![ops::json(&order), gather(source, tile)?], order.pixel_bytes())?;
         Ok(Box::new(RemoteFlight { call, pixels: None }))

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use burn::tensor::{Tensor, TensorData};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use rawburn::{BackendKind, Bayer, Denoiser, Frame, Gpu, Net, Options, Request};
+use rawburn::{Bayer, Denoiser, Frame, Gpu, Net, Options, Request};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -35,21 +35,37 @@ fn times(length: Duration, mut work: impl FnMut() -> Result<()>) -> Result<Vec<f
     Ok(times)
 }
 
-/// One call and Burn's own wait for it, against `Denoiser::time`, which is what `rawburn bench` prints.
-fn tensor_path(options: &Options, side: usize) -> Result<Row> {
-    let denoiser: Denoiser = Denoiser::with_options(&Net::shipped(), &options.clone().tile(side))?;
+/// Waits as `rawburn bench` does, by polling. Burn's own `sync` sleeps, and so wakes later.
+fn finish(gpu: &Gpu) -> Result<()> {
+    let (sender, done) = std::sync::mpsc::channel();
+    gpu.queue().on_submitted_work_done(move || sender.send(()).unwrap_or(()));
+    while done.try_recv().is_err() {
+        gpu.device().poll(rawburn::wgpu::PollType::Poll)?;
+    }
+    Ok(())
+}
+
+/// One call at a time, to its completion, against `Denoiser::time`, which is what `rawburn bench` prints.
+fn tensor_path(gpu: &Gpu, side: usize) -> Result<Row> {
+    let denoiser: Denoiser = Denoiser::with_options(&Net::shipped(), &Options::new().gpu(gpu).tile(side))?;
     let device = denoiser.burn_device();
     let input = Tensor::from_data(TensorData::new(noise(4 * side * side).collect(), [1, 4, side, side]), &device);
     let bare = denoiser.time(side)?.ms_per_512_tile;
-    let times = times(Duration::from_millis(600), || Ok(denoiser.forward(input.clone()).map(|_| device.sync())??))?;
-    let ms = times[times.len() / 2] * (512.0 / side as f64).powi(2);
-    Ok(Row(format!("Tensors over `bench` at side {side} ({ms:.3} and {bare:.3} ms)"), ms / bare, 1.1))
+    let median = |wait: &dyn Fn() -> Result<()>| -> Result<f64> {
+        let times = times(Duration::from_millis(600), || denoiser.forward(input.clone()).map(|_output| wait())?)?;
+        Ok(times[times.len() / 2] * (512.0 / side as f64).powi(2))
+    };
+    let (polled, synced) = (median(&|| finish(gpu))?, median(&|| Ok(device.sync()?))?);
+    let name = format!(
+        "Tensors over `bench` at side {side}: {polled:.3} over {bare:.3} ms a tile; {synced:.3} by Burn's `sync`"
+    );
+    Ok(Row(name, polled / bare, 1.1))
 }
 
 /// Whole 24 MP photos in slices of 4 ms.
 fn slices(denoiser: &Denoiser, frame: &Frame) -> Result<Row> {
     let (mut pixels, mut slices) = (vec![1_u16; 3 * WIDTH * HEIGHT], Vec::new());
-    let photos = times(Duration::from_secs(2), || {
+    let photos = times(Duration::from_secs(5), || {
         let mut job = denoiser.job(frame, &Request::new(), &mut pixels)?;
         while !job.progress().is_done() {
             let started = Instant::now();
@@ -59,8 +75,8 @@ fn slices(denoiser: &Denoiser, frame: &Frame) -> Result<Row> {
         Ok(())
     })?;
     slices.sort_by(f64::total_cmp);
-    let name =
-        format!("99th percentile of {} slices of 4 ms ({:.0} ms a photo), ms", slices.len(), photos[photos.len() / 2]);
+    let (count, longest, photo) = (slices.len(), slices[slices.len() - 1], photos[photos.len() / 2]);
+    let name = format!("99th percentile of {count} slices of 4 ms (longest {longest:.1}; {photo:.0} ms a photo), ms");
     Ok(Row(name, slices[slices.len() * 99 / 100], 6.0))
 }
 
@@ -109,8 +125,8 @@ fn main() -> Result<ExitCode> {
     let mut rows = Vec::from(memory(&options, &frame)?);
     let denoiser: Denoiser = Denoiser::with_options(&Net::shipped(), &options)?;
     rows.push(slices(&denoiser, &frame)?);
-    if denoiser.info().backend == BackendKind::Wgpu {
-        rows.extend([tensor_path(&options, 512)?, tensor_path(&options, 2048)?]);
+    if let Some(gpu) = &gpu {
+        rows.extend([tensor_path(gpu, 512)?, tensor_path(gpu, 2048)?]);
     }
     println!("{}\n\n| Measure | Result | At most |\n| --- | --- | --- |", denoiser.info());
     rows.iter().for_each(|Row(name, value, limit)| println!("| {name} | {value:.2} | {limit} |"));

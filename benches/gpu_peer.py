@@ -236,6 +236,8 @@ def main() -> None:
     add_rawburn_flag(parser)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="run only these parts")
     args = parser.parse_args()
+    # With backtraces on, CubeCL's compiler takes twice as long.
+    os.environ.pop("RUST_BACKTRACE", None)
     with tempfile.TemporaryDirectory() as scratch:
         report([target for part in args.only for target in parts[part](args.rawburn, Path(scratch))])
 

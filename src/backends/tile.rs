@@ -112,12 +112,17 @@ impl Target<'_> {
         let (height, width) = (tile.y.kept.len(), tile.x.kept.len());
         bytes.chunks_mut(self.rows.len() * line_bytes).enumerate().try_for_each(|(plane, bytes)| {
             let lines = bytes[top * line_bytes..][..height * line_bytes].par_chunks_mut(line_bytes);
-            lines.enumerate().with_min_len(LINES_PER_TASK).try_for_each(|(y, line)| {
+            lines.enumerate().with_min_len(lines_per_copy(width * pixel_bytes)).try_for_each(|(y, line)| {
                 write(plane * height + y, &mut line[left * pixel_bytes..][..width * pixel_bytes])
             })
         })
     }
 }
 
-/// Enough lines to outweigh the cost of waking a thread.
+/// Enough lines to copy to outweigh the cost of waking a thread, so that a small tile wakes none.
+pub(crate) fn lines_per_copy(line_bytes: usize) -> usize {
+    (2_usize << 20).div_ceil(line_bytes)
+}
+
+/// The same for lines that take arithmetic.
 pub(crate) const LINES_PER_TASK: usize = 16;

@@ -79,7 +79,7 @@ impl<'a> Job<'a> {
         Ok(job)
     }
 
-    /// Works until the deadline or the end, whichever is first.
+    /// Works until shortly before the deadline, or to the end.
     ///
     /// One step is always taken, and a step is not interrupted: it copies one tile in or out. The network itself runs
     /// on between calls. From the first slice of under 20 ms on, tiles are at most 512 cells, unless
@@ -90,7 +90,9 @@ impl<'a> Job<'a> {
             self.most_cells = Some(FRAME_SIDE_CELLS.max(2 * geometry.smallest_side()));
             self.move_to(self.rung.clone());
         }
-        self.run(Some(deadline))
+        // The last quarter of the slice is left for a step that is under way.
+        let now = Instant::now();
+        self.run(Some(now + deadline.saturating_duration_since(now) * 3 / 4))
     }
 
     /// Works until the end.

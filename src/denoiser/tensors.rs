@@ -86,11 +86,11 @@ impl<B: Backend> Denoiser<B> {
             let attempt = || {
                 let runner = self.core.placed.runner(net, &rung, &input.device())?;
                 let pads = [height, width].map(|side| (0, side.next_multiple_of(geometry.grid) - side));
-                let x = input.clone().cast(DType::F32);
+                let x = cast(input.clone(), DType::F32);
                 let x = if pads == [(0, 0); 2] { x } else { x.pad(pads, PadMode::Edge) };
                 let in_rows = |band| self.in_tiles(band, 3, &rung, &|tile| self.run(&runner, &rung, tile));
                 let y = self.in_tiles(x, 2, &rung, &in_rows)?;
-                Ok(part(part(y, 2, 0..height * cell), 3, 0..width * cell).cast(dtype))
+                Ok(cast(part(part(y, 2, 0..height * cell), 3, 0..width * cell), dtype))
             };
             let side_cells = height.max(width).min(rung.budget.side_cells);
             match contain(attempt) {
@@ -148,6 +148,10 @@ impl<B: Backend> Denoiser<B> {
             }
         }
     }
+}
+
+fn cast(x: Tensor<4>, dtype: DType) -> Tensor<4> {
+    if x.dtype() == dtype { x } else { x.cast(dtype) }
 }
 
 /// A range of one dimension, with no copy where that is all of it.

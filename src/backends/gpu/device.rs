@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use cubecl::device_handle::DeviceHandle;
 use cubecl::future::block_on;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
-use cubecl::wgpu::{AutoCompiler, MemoryConfiguration, RuntimeOptions, WgpuDevice, WgpuServer, WgpuSetup};
+use cubecl::wgpu::{AutoCompiler, MemoryConfiguration, RuntimeOptions, WgpuServer, WgpuSetup};
 
 use super::adapters::{AdapterInfo, Found};
+use super::registration::Registration;
 use super::stream::{Stream, failure};
 use crate::backends::{DeviceError, contain};
 
@@ -30,25 +30,15 @@ const CLOSING_PATIENCE: Duration = Duration::from_secs(60);
 /// An open GPU, which denoisers, Burn and a host application can share. Clones are the same device.
 ///
 /// rawburn opens the device and lends it, since its kernels need extensions that a host would not know to enable.
-/// Dropping its last clone waits for work in flight, and closes the device.
+/// Dropping its last clone waits for work in flight, and frees what is on the device.
 #[derive(Clone)]
 pub struct Gpu(Arc<Opened>);
 
 struct Opened {
-    setup: WgpuSetup,
     info: AdapterInfo,
     stream: Stream,
     /// Last, since it waits for every client to be gone.
     registration: Registration,
-}
-
-/// CubeCL's hold on a device, which would otherwise last as long as the process.
-struct Registration {
-    name: WgpuDevice,
-    /// Burn's tensors may be using it.
-    lent: AtomicBool,
-    /// It has left work unfinished for too long, so nothing may wait for it again.
-    stuck: AtomicBool,
 }
 
 impl Drop for Opened {
@@ -57,14 +47,6 @@ impl Drop for Opened {
         if !*self.registration.stuck.get_mut() {
             let idle = contain(|| self.wait(&self.submitted(), None, CLOSING_PATIENCE));
             *self.registration.stuck.get_mut() = idle.is_err();
-        }
-    }
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        if !(*self.lent.get_mut() || *self.stuck.get_mut()) {
-            DeviceHandle::<WgpuServer<AutoCompiler>>::shutdown(burn::backend::Device::to_id(&self.name));
         }
     }
 }
@@ -95,14 +77,12 @@ impl Gpu {
         contain(|| {
             let (device, queue) = block_on(request(&adapter))?;
             let setup = WgpuSetup { instance, backend: adapter.get_info().backend, adapter, device, queue };
-            let options = RuntimeOptions {
-                tasks_max: std::env::var("TUNE_TASKS").map_or(LAUNCHES_PER_SUBMISSION, |v| v.parse().unwrap()),
-                memory_config: MemoryConfiguration::default(),
-            };
+            let options =
+                RuntimeOptions { tasks_max: LAUNCHES_PER_SUBMISSION, memory_config: MemoryConfiguration::default() };
             let name = cubecl::wgpu::try_init_device(setup.clone(), options).map_err(unavailable)?;
             let stream = Stream::new(cubecl::Device::from(name.clone()).client());
-            let registration = Registration { name, lent: false.into(), stuck: false.into() };
-            Ok(Self(Arc::new(Opened { setup, info, stream, registration })))
+            let registration = Registration { name, setup, lent: false.into(), stuck: false.into() };
+            Ok(Self(Arc::new(Opened { info, stream, registration })))
         })
     }
 
@@ -113,22 +93,22 @@ impl Gpu {
 
     /// The instance, for a host to make its surfaces with.
     pub fn instance(&self) -> &wgpu::Instance {
-        &self.0.setup.instance
+        &self.0.registration.setup.instance
     }
 
     /// The adapter.
     pub fn adapter(&self) -> &wgpu::Adapter {
-        &self.0.setup.adapter
+        &self.0.registration.setup.adapter
     }
 
     /// The device. CubeCL owns its lost-device and uncaptured-error callbacks; use error scopes for your own calls.
     pub fn device(&self) -> &wgpu::Device {
-        &self.0.setup.device
+        &self.0.registration.setup.device
     }
 
     /// The queue.
     pub fn queue(&self) -> &wgpu::Queue {
-        &self.0.setup.queue
+        &self.0.registration.setup.queue
     }
 
     /// The same device, for Burn's tensors. Like any device of Burn's, it then stays open until the process ends.
@@ -205,7 +185,8 @@ impl Opened {
         // wgpu panics if a timed wait runs out while another thread polls, so waits that may run out poll instead.
         let spin_until = Instant::now() + if self.info.software { Duration::ZERO } else { SPIN };
         loop {
-            self.setup
+            self.registration
+                .setup
                 .device
                 .poll(wgpu::PollType::Poll)
                 .map_err(|error| DeviceError::Lost { cause: error.to_string() })?;
@@ -227,7 +208,7 @@ impl Opened {
     fn submitted(&self) -> Submission {
         let done = Arc::new(AtomicBool::new(false));
         let flag = done.clone();
-        self.setup.queue.on_submitted_work_done(move || flag.store(true, Ordering::Release));
+        self.registration.setup.queue.on_submitted_work_done(move || flag.store(true, Ordering::Release));
         Submission { done, at: Instant::now() }
     }
 }

@@ -10,6 +10,7 @@ mod network;
 mod pixels;
 mod plan;
 mod portable;
+mod registration;
 mod resident;
 mod staging;
 mod stream;

@@ -137,16 +137,20 @@ impl Desk<'_> {
         self.queue(|desk| desk.replay(desk.layers()))
     }
 
-    /// Queues a pass between buffers of the caller's. Only its first and last layers touch them.
-    pub fn queue_pass_between(&mut self, input: View, output: (&Handle, usize)) -> Result<(), DeviceError> {
+    /// Queues every layer but the last, on an input of the caller's.
+    pub fn queue_body(&mut self, input: View) -> Result<(), DeviceError> {
         let last = self.layers().end - 1;
-        let end = |desk: &Self, layer: usize| Pass { input, output, ..desk.pass(layer..layer + 1) }.run(None);
         self.queue(|desk| {
-            end(desk, 0)?;
-            if last > 1 {
-                desk.replay(1..last)?;
-            }
-            end(desk, last)?;
+            Pass { input, ..desk.pass(0..1) }.run(None)?;
+            if last > 1 { desk.replay(1..last) } else { Ok(()) }
+        })
+    }
+
+    /// Queues the last layer, into a buffer of the caller's from an offset on.
+    pub fn queue_head(&mut self, output: (&Handle, usize)) -> Result<(), DeviceError> {
+        let end = self.layers().end;
+        self.queue(|desk| {
+            Pass { output, ..desk.pass(end - 1..end) }.run(None)?;
             desk.client.check(desk.buffers[SLOTS..].iter().chain([output.0])).map_err(failure)
         })
     }

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::Gpu;
 use super::flight::TILES_IN_FLIGHT;
 use super::pixels::{PITCH_BYTES, Uploaded};
-use crate::backends::tile::LINES_PER_TASK;
+use crate::backends::tile::lines_per_copy;
 use crate::backends::{DeviceError, Source};
 
 /// How long a finished submission's callbacks may take on another thread that is polling.
@@ -59,7 +59,7 @@ impl Staging {
         let first = part.rows.start * stride_bytes + part.columns.start * source.pixel_bytes();
         let mut rest = view.slice(..);
         let rows: Vec<_> = part.rows.clone().filter_map(|_| rest.split_off(..part.pitch_bytes)).map(Row).collect();
-        rows.into_par_iter().enumerate().with_min_len(LINES_PER_TASK).for_each(|(y, row)| {
+        rows.into_par_iter().enumerate().with_min_len(lines_per_copy(row_bytes)).for_each(|(y, row)| {
             row.write(&bytes[first + y * stride_bytes..][..row_bytes]);
         });
         Ok(())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use burn::backend::wgpu::{CubeBackend, CubeTensor};
 use burn::backend::{Cube, DispatchDevice};
-use burn::tensor::{DType, Device, Tensor};
+use burn::tensor::{DType, Device, StreamId, Tensor};
 use cubecl::prelude::*;
 
 use super::network::{Packed, View};
@@ -75,16 +75,23 @@ impl Fused {
         if input.meta.is_tiled() {
             return Err(DeviceError::Unsupported { cause: "the tensor is stored in tiles".into() });
         }
-        // Flat, since Burn may pad the rows of anything else.
-        let output = Tensor::<1>::empty([batch * each], (&device, DType::F32));
-        let (written, strides) = (raw(output.clone())?, input.meta.strides());
+        let (strides, caller) = (input.meta.strides(), StreamId::current());
+        let view = |member: usize| View {
+            buffer: &input.handle,
+            offset: member * strides[0],
+            strides: [strides[1], strides[2], strides[3]],
+        };
         self.0.with_desk([height, width], 0, 0, |desk| {
-            (0..batch).try_for_each(|member| {
-                let (buffer, offset) = (&input.handle, member * strides[0]);
-                let view = View { buffer, offset, strides: [strides[1], strides[2], strides[3]] };
-                desk.queue_pass_between(view, (&written.handle, member * each))
-            })
-        })?;
-        Ok(output.reshape([batch, 3, height * cell, width * cell]))
+            desk.queue_body(view(0))?;
+            // Made while the device is already at work, and flat, since Burn may pad the rows of anything else.
+            let output = caller.executes(|| Tensor::<1>::empty([batch * each], (&device, DType::F32)));
+            let written = caller.executes(|| raw(output.clone()))?;
+            desk.queue_head((&written.handle, 0))?;
+            for member in 1..batch {
+                desk.queue_body(view(member))?;
+                desk.queue_head((&written.handle, member * each))?;
+            }
+            Ok(caller.executes(|| output.reshape([batch, 3, height * cell, width * cell])))
+        })
     }
 }

@@ -91,9 +91,9 @@ impl Matrices {
     pub(in crate::backends::gpu) fn blueprint(&self, role: Role, sizes: &Sizes, cell: usize) -> Blueprint {
         // With 8x8 fragments, the larger shapes unroll into too much code.
         let shapes = if self.fragment == 16 { shapes(role) } else { &[] };
-        let fitting = shapes.iter().map(|&shape| self.shaped(role, shape, cell)).filter(|plan| self.fits(plan));
+        let mut fitting = shapes.iter().map(|&shape| self.shaped(role, shape, cell)).filter(|plan| self.fits(plan));
         let cubes = |plan: &Blueprint| sizes.height * sizes.width * sizes.outputs / (plan.pixels() * plan.outputs());
         let busy = fitting.clone().find(|plan| cubes(plan) >= ENOUGH_CUBES);
-        busy.or(fitting.last()).unwrap_or(self.shaped(role, SMALLEST, cell))
+        busy.or(fitting.next_back()).unwrap_or(self.shaped(role, SMALLEST, cell))
     }
 }

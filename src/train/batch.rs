@@ -6,6 +6,8 @@ use super::data::HostBatch;
 
 /// Added to a crop's mean squared error, so that a crop past 50 dB stops pulling.
 pub(super) const ERROR_FLOOR: f32 = 1e-5;
+/// How much more a shift of a whole crop counts. Squared error alone pulls noisy shadows toward the usual colours.
+pub(super) const SHIFT_WEIGHT: f32 = 3.0;
 
 /// The sRGB curve.
 pub(super) const TOE: f32 = 0.003_130_8;
@@ -39,16 +41,29 @@ impl Batch {
 
     /// Each crop's mean squared error in sRGB, with the curve's straight toe carried on below zero and no clipping.
     pub fn errors(&self, answer: Tensor<4>) -> Tensor<1> {
+        mean_square(self.differences(answer))
+    }
+
+    /// The mean logarithm of the [`errors`](Self::errors), so that a decibel counts the same at every noise level. The
+    /// error of each colour's mean counts fourfold, which keeps levels true.
+    pub fn loss(&self, answer: Tensor<4>) -> Tensor<1> {
+        let differences = self.differences(answer);
+        let shifts = mean_square(differences.clone().mean_dim(2));
+        (mean_square(differences) + shifts * SHIFT_WEIGHT + ERROR_FLOOR).log().mean()
+    }
+
+    /// In sRGB: `[batch, 3, pixels]`.
+    fn differences(&self, answer: Tensor<4>) -> Tensor<3> {
         let shown = |pixels: Tensor<4>| {
             let linear = self.to_display.clone().matmul(pixels.flatten::<3>(2, 3));
             let upper = (linear.clone().clamp_min(TOE).powf_scalar(1.0 / GAMMA) - 1.0) * UPPER_GAIN + 1.0;
-            (linear.clone() * TOE_SLOPE).mask_where(linear.greater_equal_elem(TOE), upper).flatten::<2>(1, 2)
+            (linear.clone() * TOE_SLOPE).mask_where(linear.greater_equal_elem(TOE), upper)
         };
-        (shown(answer) - shown(self.clean.clone())).square().mean_dim(1).flatten(0, 1)
+        shown(answer) - shown(self.clean.clone())
     }
+}
 
-    /// The mean logarithm of the [`errors`](Self::errors), so that a decibel counts the same at every noise level.
-    pub fn loss(&self, answer: Tensor<4>) -> Tensor<1> {
-        (self.errors(answer) + ERROR_FLOOR).log().mean()
-    }
+/// For each crop.
+fn mean_square(values: Tensor<3>) -> Tensor<1> {
+    values.flatten::<2>(1, 2).square().mean_dim(1).flatten(0, 1)
 }

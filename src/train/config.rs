@@ -43,7 +43,7 @@ pub struct Config {
     pub checkpoint_every: u64,
     /// The most picture data that is held, at 8 bytes a pixel. Past it, each file gives patches instead of its whole.
     pub megapixels: usize,
-    /// Drawn scenes of shapes, lines and lettering, for each clean picture.
+    /// Drawn scenes of shapes, print and skin, for each clean picture.
     pub drawings: f32,
     /// The range of the factor by which a clean picture is darkened before its noise is added.
     pub exposure: [f32; 2],
@@ -94,11 +94,6 @@ impl Config {
         }
         let config: Self = toml::from_str(text).map_err(TrainError::config)?;
         config.check().map(|()| config)
-    }
-
-    /// Every setting, as TOML.
-    pub fn to_toml(&self) -> String {
-        toml::to_string(self).expect("a configuration is plain data")
     }
 
     pub(super) fn check(&self) -> Result<()> {

@@ -102,11 +102,13 @@ fn mirrored(coordinate: f32, side: u32) -> u32 {
     select(within < side, within, period - within)
 }
 
-/// The weight of a pixel at this distance in bicubic interpolation.
+/// The weight of a pixel at this distance: between that of bicubic interpolation and that of the cubic B-spline.
 #[cube]
-fn bicubic(distance: f32) -> f32 {
-    let d = distance.abs();
-    select(d <= 1.0f32, (1.25f32 * d - 2.25f32) * d * d + 1.0f32, -0.75f32 * (d - 1.0f32) * (d - 2.0f32) * (d - 2.0f32))
+fn cubic(distance: f32, softness: f32) -> f32 {
+    let (d, rest) = (distance.abs(), 2.0f32 - distance.abs());
+    let sharp = select(d <= 1.0f32, (1.25f32 * d - 2.25f32) * d * d + 1.0f32, 0.75f32 * (1.0f32 - d) * rest * rest);
+    let soft = select(d <= 1.0f32, (0.5f32 * d - 1.0f32) * d * d + 2.0f32 / 3.0f32, rest * rest * rest / 6.0f32);
+    sharp + softness * (soft - sharp)
 }
 
 #[cube]
@@ -126,15 +128,15 @@ pub fn scene(bank: &[u32], recipe: &Recipe, first: u32, x: u32, y: u32) -> Rgb {
     let mut red = 0.0f32;
     let mut green = 0.0f32;
     let mut blue = 0.0f32;
-    // On a whole pixel, one of the sixteen has all the weight.
-    let taps = select(u == u.floor() && v == v.floor(), 1u32, 4u32);
+    // On a whole, sharp pixel, one of the sixteen has all the weight.
+    let taps = select(u == u.floor() && v == v.floor() && recipe.softness == 0.0f32, 1u32, 4u32);
     let (left, top) = (u.floor() - (taps / 4) as f32, v.floor() - (taps / 4) as f32);
     for row in 0..taps {
         let line = first + mirrored(top + row as f32, recipe.height) * recipe.width;
-        let height = bicubic(top + row as f32 - v);
+        let height = cubic(top + row as f32 - v, recipe.softness);
         for column in 0..taps {
             let at = 2 * (line + mirrored(left + column as f32, recipe.width)) as usize;
-            let weight = height * bicubic(left + column as f32 - u);
+            let weight = height * cubic(left + column as f32 - u, recipe.softness);
             red += weight * root_of(bank[at]);
             green += weight * root_of(bank[at] >> 16u32);
             blue += weight * root_of(bank[at + 1]);

@@ -1,6 +1,7 @@
 //! [`Dataset`]: pictures in memory, and the crops and noise that are made of them.
 
 mod bank;
+mod chance;
 mod demosaiced;
 mod drawing;
 pub(super) mod expose;
@@ -9,6 +10,7 @@ mod fit;
 mod noise;
 pub(super) mod recipe;
 mod sampler;
+mod staging;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -25,6 +27,8 @@ pub(super) use sampler::{HostBatch, STEPS_PER_ROUND};
 
 use super::Config;
 use super::error::{Result, TrainError};
+use crate::raw::Sensor;
+use crate::{ColourSpace, Net, NetKind};
 use bank::Picture;
 
 /// One file in this many is held out, up to as many files.
@@ -66,7 +70,7 @@ impl Dataset {
         Ok(Self { skipped, ..Self::of(files, config) })
     }
 
-    /// This many drawn scenes of shapes, lines and lettering, for trials that need no photographs. At most 256 are made.
+    /// This many drawn scenes of shapes, print and skin, for trials that need no photographs. At most 256 are made.
     pub fn drawn(count: usize) -> Self {
         let scenes =
             (0..count.clamp(1, MOST_DRAWINGS) as u64).into_par_iter().map(|seed| vec![drawing::draw(seed, None)]);
@@ -104,6 +108,21 @@ impl Dataset {
     /// The files that could not be used.
     pub fn skipped(&self) -> &[Skipped] {
         &self.skipped
+    }
+
+    /// Refuses a network that these pictures cannot be shown to.
+    pub(super) fn check_for(&self, net: &Net) -> Result<()> {
+        if net.kind() == NetKind::Linear {
+            return Ok(());
+        }
+        if net.manifest().colour_space != ColourSpace::Camera {
+            return Err(TrainError::config("a Bayer network must work in the camera's colours"));
+        }
+        let other = self.bank.patches.iter().find_map(|patch| match patch.colours {
+            Colours::Camera { sensor, .. } if patch.partner.is_some() && sensor != Sensor::Bayer => Some(sensor),
+            _ => None,
+        });
+        other.map_or(Ok(()), |sensor| Err(TrainError::data(format!("{sensor} pairs need a linear network"))))
     }
 }
 

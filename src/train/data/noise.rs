@@ -4,6 +4,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use serde::{Deserialize, Serialize};
 
+use super::chance::{between, by_octaves, chance};
 use super::recipe::Faults;
 use crate::train::config::{span_within, within};
 use crate::train::error::Result;
@@ -39,7 +40,7 @@ pub struct Noise {
 impl Default for Noise {
     fn default() -> Self {
         Self {
-            full_scale: [24.0, 80_000.0],
+            full_scale: [32.0, 100_000.0],
             read: [0.8, 6.0],
             row: [0.0, 0.25],
             column: [0.0, 0.12],
@@ -50,19 +51,6 @@ impl Default for Noise {
             clipped_white: 0.15,
         }
     }
-}
-
-pub(super) fn between(rng: &mut StdRng, low: f32, high: f32) -> f32 {
-    low + (high - low) * rng.random::<f32>()
-}
-
-/// Every octave of the range is as likely as any other.
-pub(super) fn by_octaves(rng: &mut StdRng, [low, high]: [f32; 2]) -> f32 {
-    between(rng, low.ln(), high.ln()).exp()
-}
-
-pub(super) fn chance(rng: &mut StdRng, share: f32) -> bool {
-    rng.random::<f32>() < share
 }
 
 impl Noise {

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use cubecl::prelude::*;
 
+use super::bank::{Colours, Patch};
 use crate::raw::Matrix;
 
 #[derive(CubeType, Clone, Copy, Debug, Pod, Zeroable)]
@@ -79,11 +80,34 @@ pub struct Recipe {
     /// Where in the patch a pixel comes from.
     pub x: Ramp,
     pub y: Ramp,
+    /// From 0, which interpolates, to 1, which blurs as a B-spline does.
+    pub softness: f32,
     /// The logarithm of the light.
     pub light: Ramp,
     /// The power that a stored root is raised to.
     pub power: f32,
     pub faults: Faults,
+}
+
+impl Recipe {
+    /// The patch as it is, from its corner, on a sensor with next to no noise.
+    pub fn plain(patch: &Patch) -> Self {
+        let same = Matrix::diagonal([1.0; 3]);
+        Self {
+            to_display: if let Colours::Camera { to_display, .. } = patch.colours { to_display } else { same }.into(),
+            to_network: same.into(),
+            first: patch.first as u32,
+            partner: patch.partner.unwrap_or(patch.first) as u32,
+            width: patch.width as u32,
+            height: patch.height as u32,
+            x: Ramp { start: 0.0, across: 1.0, down: 0.0 },
+            y: Ramp { start: 0.0, across: 0.0, down: 1.0 },
+            softness: 0.0,
+            light: Ramp { start: 0.0, across: 0.0, down: 0.0 },
+            power: 2.0,
+            faults: Faults::plain(1e7, 0.0, 0.0, 0),
+        }
+    }
 }
 
 const WORDS: usize = size_of::<Recipe>() / 4;
@@ -126,19 +150,20 @@ pub fn read_recipe(words: &[u32], index: usize) -> Recipe {
         height: words[at + 21],
         x: read_ramp(words, at + 22),
         y: read_ramp(words, at + 25),
-        light: read_ramp(words, at + 28),
-        power: real(words, at + 31),
+        softness: real(words, at + 28),
+        light: read_ramp(words, at + 29),
+        power: real(words, at + 32),
         faults: Faults {
-            seed: words[at + 32],
-            electrons: real(words, at + 33),
-            read: real(words, at + 34),
-            tails: real(words, at + 35),
-            row: real(words, at + 36),
-            column: real(words, at + 37),
-            quantum: real(words, at + 38),
-            hot: real(words, at + 39),
-            floor: real(words, at + 40),
-            white: real(words, at + 41),
+            seed: words[at + 33],
+            electrons: real(words, at + 34),
+            read: real(words, at + 35),
+            tails: real(words, at + 36),
+            row: real(words, at + 37),
+            column: real(words, at + 38),
+            quantum: real(words, at + 39),
+            hot: real(words, at + 40),
+            floor: real(words, at + 41),
+            white: real(words, at + 42),
         },
     }
 }

@@ -1,6 +1,5 @@
 //! [`Sampler`]: which crops a step sees. They depend on the seed and the step's number alone.
 
-use std::f32::consts::{FRAC_PI_2, TAU};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -9,12 +8,11 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
-use super::bank::{Bank, Colours, Patch};
+use super::bank::{Bank, Patch};
+use super::chance::chance;
 use super::expose::write_pixel;
-use super::noise::{between, by_octaves, chance};
-use super::recipe::{Faults, Ramp, Recipe};
-use super::{Dataset, demosaiced};
-use crate::raw::{Matrix, Sensor};
+use super::recipe::{Ramp, Recipe};
+use super::{Dataset, demosaiced, staging};
 use crate::train::error::{Result, TrainError};
 use crate::train::{Batch, Config};
 use crate::{ColourSpace, Net, NetKind};
@@ -25,9 +23,6 @@ pub const STEPS_PER_ROUND: u64 = 64;
 const USES: u64 = 8;
 /// The held-out crops fill this many batches.
 const HELD_OUT_BATCHES: u64 = 4;
-
-/// A typical camera's answer to sRGB's primaries, before its white balance.
-const TYPICAL_CAMERA: [[f32; 3]; 3] = [[0.62, 0.30, 0.08], [0.10, 0.72, 0.18], [0.04, 0.28, 0.68]];
 
 /// A batch's planes in host memory.
 pub struct HostBatch {
@@ -186,110 +181,18 @@ impl Source {
     }
 
     fn recipe(&self, patch: &Patch, rng: &mut StdRng) -> Recipe {
-        let (side, plain) = (self.side(), Recipe::plain(patch));
-        if patch.partner.is_some() {
-            // Mirroring about an even pixel keeps the mosaic's phase. Turning would make rows of columns.
-            let mut axis = |length: usize| {
-                let start = 2 * rng.random_range(0..=length.saturating_sub(side) as u32 / 2) as usize;
-                let end = start + side - if self.kind == NetKind::Bayer { 0 } else { 1 };
-                if chance(rng, 0.5) { (start as f32, 1.0) } else { (end as f32, -1.0) }
-            };
-            let ((left, across), (top, down)) = (axis(patch.width), axis(patch.height));
-            let (x, y) = (Ramp { start: left, across, down: 0.0 }, Ramp { start: top, across: 0.0, down });
-            return super::in_colours(Recipe { x, y, ..plain }, patch, self.space);
+        let side = self.side();
+        if patch.partner.is_none() {
+            return staging::stage(patch, side, &self.config, rng);
         }
-        let [x, y] = placement(patch, side, rng);
-        let exposure = by_octaves(rng, self.config.exposure);
-        // Some crops get light that changes across them by a few stops.
-        let uneven = if chance(rng, 0.3) { 2.0 / side as f32 } else { 0.0 };
-        let (across, down) = (between(rng, -uneven, uneven), between(rng, -uneven, uneven));
-        let mut light = Ramp { start: -(across + down + 0.5 * uneven) * side as f32 / 2.0, across, down };
-        let (to_camera, to_display, power) = match patch.colours {
-            Colours::Camera { to_display, .. } => (Matrix::diagonal([1.0; 3]), to_display, 2.0),
-            Colours::Srgb { brightening } => {
-                let (camera, power) = (camera(rng), between(rng, 1.6, 2.4));
-                light.start += brightening.ln() * power / 2.0;
-                // The picture's colours are also seen in other orders, so that no hue is rare.
-                let order = if chance(rng, 0.15) {
-                    [2, 0, 1]
-                } else if chance(rng, 0.15) {
-                    [2, 1, 0]
-                } else {
-                    [0, 1, 2]
-                };
-                let shuffled = Matrix(camera.0.map(|row| order.map(|column| row[column])));
-                (shuffled, camera.inverse().expect("a camera's rows differ"), power)
-            }
+        // Mirroring about an even pixel keeps the mosaic's phase. Turning would make rows of columns.
+        let mut axis = |length: usize| {
+            let start = 2 * rng.random_range(0..=length.saturating_sub(side) as u32 / 2) as usize;
+            let end = start + side - if self.kind == NetKind::Bayer { 0 } else { 1 };
+            if chance(rng, 0.5) { (start as f32, 1.0) } else { (end as f32, -1.0) }
         };
-        let scaled = |matrix: Matrix, factor: f32| Matrix::diagonal([factor; 3]).after(matrix).into();
-        let (to_network, to_display) = (scaled(to_camera, exposure), scaled(to_display, exposure.recip()));
-        Recipe { x, y, light, power, to_network, to_display, faults: self.config.noise.draw(rng, exposure), ..plain }
-    }
-}
-
-/// Half the crops keep their pixels. The others are turned and mostly enlarged, and so as soft as real raws are.
-fn placement(patch: &Patch, side: usize, rng: &mut StdRng) -> [Ramp; 2] {
-    let (sine, cosine) = if chance(rng, 0.5) {
-        let (step, (sine, cosine)) =
-            (1.2 * (-1.8 * rng.random::<f32>().powi(2)).exp(), between(rng, 0.0, TAU).sin_cos());
-        (sine * step, cosine * step)
-    } else {
-        let (sine, cosine) = (f32::from(rng.random_range(0..4_u8)) * FRAC_PI_2).sin_cos();
-        (sine.round(), cosine.round())
-    };
-    let (mirror, half) = (if chance(rng, 0.5) { 1.0 } else { -1.0 }, (side / 2) as f32);
-    [(patch.width, cosine * mirror, -sine), (patch.height, sine * mirror, cosine)].map(|(length, across, down)| {
-        let reach = (length as f32 / 2.0 - half).max(0.0);
-        let centre = (length as f32 / 2.0 + between(rng, -reach, reach)).round();
-        Ramp { start: centre - (across + down) * half, across, down }
-    })
-}
-
-/// A plausible camera under a plausible light: the matrix from linear sRGB to what it records.
-fn camera(rng: &mut StdRng) -> Matrix {
-    let neutral = [1.0 / between(rng, 1.0, 2.8), 1.0, 1.0 / between(rng, 1.1, 3.2)];
-    let purity = between(rng, 0.0, 0.5);
-    Matrix(std::array::from_fn(|colour| {
-        let mut row = TYPICAL_CAMERA[colour].map(|share| share * between(rng, 0.5, 1.5));
-        row[colour] += purity;
-        let sum: f32 = row.iter().sum();
-        row.map(|share| share / sum * neutral[colour])
-    }))
-}
-
-impl Recipe {
-    /// The patch as it is, from its corner, on a sensor with next to no noise.
-    pub fn plain(patch: &Patch) -> Self {
-        let same = Matrix::diagonal([1.0; 3]);
-        Self {
-            to_display: if let Colours::Camera { to_display, .. } = patch.colours { to_display } else { same }.into(),
-            to_network: same.into(),
-            first: patch.first as u32,
-            partner: patch.partner.unwrap_or(patch.first) as u32,
-            width: patch.width as u32,
-            height: patch.height as u32,
-            x: Ramp { start: 0.0, across: 1.0, down: 0.0 },
-            y: Ramp { start: 0.0, across: 0.0, down: 1.0 },
-            light: Ramp { start: 0.0, across: 0.0, down: 0.0 },
-            power: 2.0,
-            faults: Faults::plain(1e7, 0.0, 0.0, 0),
-        }
-    }
-}
-
-impl Dataset {
-    /// Refuses a network that these pictures cannot be shown to.
-    pub(in crate::train) fn check_for(&self, net: &Net) -> Result<()> {
-        if net.kind() == NetKind::Linear {
-            return Ok(());
-        }
-        if net.manifest().colour_space != ColourSpace::Camera {
-            return Err(TrainError::config("a Bayer network must work in the camera's colours"));
-        }
-        let other = self.bank.patches.iter().find_map(|patch| match patch.colours {
-            Colours::Camera { sensor, .. } if patch.partner.is_some() && sensor != Sensor::Bayer => Some(sensor),
-            _ => None,
-        });
-        other.map_or(Ok(()), |sensor| Err(TrainError::data(format!("{sensor} pairs need a linear network"))))
+        let ((left, across), (top, down)) = (axis(patch.width), axis(patch.height));
+        let (x, y) = (Ramp { start: left, across, down: 0.0 }, Ramp { start: top, across: 0.0, down });
+        super::in_colours(Recipe { x, y, ..Recipe::plain(patch) }, patch, self.space)
     }
 }

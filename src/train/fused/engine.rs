@@ -6,7 +6,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::launch::{UNITS, allocate, download, rows_of, scalars, units, upload};
-use super::loss::{self, AnswersLaunch, TURNS};
+use super::loss::{self, AnswersLaunch, SUMS, TURNS};
 use super::muon::{Muon, Operands};
 use super::pass::{Activations, Gradients, Program};
 use super::plan::Plan;
@@ -51,6 +51,7 @@ pub struct FusedEngine {
     heads: Handle,
     sums: Handle,
     errors: Handle,
+    losses: Handle,
 }
 
 impl FusedEngine {
@@ -78,14 +79,15 @@ impl FusedEngine {
                 noisy: planes(program.input_shape())?,
                 clean: planes(program.answer_shape())?,
                 heads: planes(program.answer_shape())?,
-                sums: allocate(client, 4 * batch * (height * width).div_ceil(TURNS * UNITS))?,
+                sums: allocate(client, 4 * SUMS * batch * (height * width).div_ceil(TURNS * UNITS))?,
                 errors: allocate(client, 4 * batch)?,
+                losses: allocate(client, 4 * batch)?,
                 program,
             }))
         })
     }
 
-    /// Runs the network on a batch, and leaves each member's error and the answer's gradient.
+    /// Runs the network on a batch, and leaves each member's error and loss, and the answer's gradient.
     fn score(&self, client: &Client, [noisy, clean, recipes]: [&Handle; 3], first_recipe: usize) {
         let ([batch, _, height, width], root) = (self.program.answer_shape(), self.layout.root());
         assert_eq!(clean.size_in_used(), self.clean.size_in_used(), "the batch has the planned shape");
@@ -98,10 +100,10 @@ impl FusedEngine {
         let answers = || AnswersLaunch::new(height * width, first_recipe, self.layout.head_factor, root.into());
         let [heads, clean, recipes, sums] =
             [&self.heads, clean, recipes, &self.sums].map(|handle| move || scalars(handle));
-        let (state, errors) = (scalars(&self.muon.state), scalars(&self.errors));
+        let [state, errors, losses] = [&self.muon.state, &self.errors, &self.losses].map(scalars);
         // SAFETY: the caller's buffers were checked above, and the others were made for this shape.
         unsafe {
-            loss::squares::launch_unchecked(client, count(), units(), heads(), clean(), recipes(), sums(), answers());
+            loss::add_up::launch_unchecked(client, count(), units(), heads(), clean(), recipes(), sums(), answers());
             loss::gradient::launch_unchecked(
                 client,
                 count(),
@@ -112,6 +114,7 @@ impl FusedEngine {
                 sums(),
                 state,
                 errors,
+                losses,
                 answers(),
             );
         }
@@ -132,9 +135,9 @@ impl FusedEngine {
             }
             self.score(client, [&self.noisy, &self.clean, &recipes], slot * batch);
             self.program.backward(client, &self.heads, &self.kept, &self.gradients);
-            let Self { parameters, momentum, errors, gradients, .. } = self;
+            let Self { parameters, momentum, losses, gradients, .. } = self;
             let operands =
-                Operands { parameters, momentum, gradient: &gradients.parameters, errors, outcomes: &outcomes, slot };
+                Operands { parameters, momentum, gradient: &gradients.parameters, losses, outcomes: &outcomes, slot };
             // SAFETY: all three hold the layout's parameters, and `outcomes` has two values for each step.
             unsafe { self.muon.step(client, &operands, step) };
         }

@@ -3,11 +3,13 @@
 use cubecl::prelude::*;
 
 use super::launch::{UNITS, cube_sum, sum_of};
-use crate::train::batch::{ERROR_FLOOR, GAMMA, TOE, TOE_SLOPE, UPPER_GAIN};
+use crate::train::batch::{ERROR_FLOOR, GAMMA, SHIFT_WEIGHT, TOE, TOE_SLOPE, UPPER_GAIN};
 use crate::train::data::recipe::{Mix, Rgb, display_of, mix};
 
 /// Pixels for each unit.
 pub const TURNS: usize = 8;
+/// The sums of a cube: of its squared differences, and of the differences in each colour.
+pub const SUMS: usize = 4;
 
 /// How the head's output becomes the network's answer.
 #[derive(CubeLaunch, CubeType)]
@@ -42,18 +44,41 @@ fn curve(x: f32) -> f32 {
     select(x >= TOE, UPPER_GAIN * (max(x, TOE).powf(1.0f32 / GAMMA) - 1.0f32) + 1.0f32, x * TOE_SLOPE)
 }
 
-/// The difference on the curve, times the curve's slope.
+/// The difference on the curve and the weighted shift of the whole crop, times the curve's slope.
 #[cube]
-fn pull(actual: f32, wanted: f32) -> f32 {
+fn pull(actual: f32, wanted: f32, shift: f32) -> f32 {
     let slope = select(actual < TOE, TOE_SLOPE, UPPER_GAIN / GAMMA * max(actual, TOE).powf(1.0f32 / GAMMA - 1.0f32));
-    (curve(actual) - curve(wanted)) * slope
+    (curve(actual) - curve(wanted) + SHIFT_WEIGHT * shift) * slope
 }
 
-/// Writes each cube's sum of squared errors.
+/// Sums lie as `[member][which][cube]`. This is where a run of cubes begins.
+#[cube]
+fn first_sum(#[comptime] which: usize) -> usize {
+    (CUBE_POS_Y as usize * SUMS + which) * CUBE_COUNT_X as usize
+}
+
+#[cube]
+fn write_sum(sums: &mut [f32], value: f32, #[comptime] which: usize) {
+    let total = cube_sum(value);
+    if UNIT_POS == 0 {
+        sums[first_sum(which) + CUBE_POS_X as usize] = total;
+    }
+}
+
+/// Over the member's pixels.
+#[cube]
+fn mean(sums: &[f32], answers: &Answers, #[comptime] which: usize) -> f32 {
+    sum_of(sums, first_sum(which), CUBE_COUNT_X as usize) / answers.pixels as f32
+}
+
+/// Writes each cube's [`SUMS`].
 #[cube(launch_unchecked)]
-pub fn squares(heads: &[f32], clean: &[f32], recipes: &[u32], sums: &mut [f32], answers: Answers) {
+pub fn add_up(heads: &[f32], clean: &[f32], recipes: &[u32], sums: &mut [f32], answers: Answers) {
     let display = display_of(recipes, answers.first_recipe + CUBE_POS_Y as usize);
-    let mut sum = 0.0f32;
+    let mut squares = 0.0f32;
+    let mut red = 0.0f32;
+    let mut green = 0.0f32;
+    let mut blue = 0.0f32;
     for turn in 0..TURNS {
         let index = (CUBE_POS_X as usize * TURNS + turn) * UNITS + UNIT_POS as usize;
         if index < answers.pixels {
@@ -61,13 +86,16 @@ pub fn squares(heads: &[f32], clean: &[f32], recipes: &[u32], sums: &mut [f32], 
             let wanted = mix(&display, &pixel(clean, &answers, index));
             let (r, g) = (curve(actual.r) - curve(wanted.r), curve(actual.g) - curve(wanted.g));
             let b = curve(actual.b) - curve(wanted.b);
-            sum += r * r + g * g + b * b;
+            squares += r * r + g * g + b * b;
+            red += r;
+            green += g;
+            blue += b;
         }
     }
-    let total = cube_sum(sum);
-    if UNIT_POS == 0 {
-        sums[CUBE_POS] = total;
-    }
+    write_sum(sums, squares, 0usize);
+    write_sum(sums, red, 1usize);
+    write_sum(sums, green, 2usize);
+    write_sum(sums, blue, 3usize);
 }
 
 #[cube]
@@ -75,9 +103,10 @@ fn through_answer(gradient: f32, head: f32, answers: &Answers) -> f32 {
     gradient * answers.factor * select(answers.root != 0, 2.0f32 * (head * answers.factor).abs(), 1.0f32)
 }
 
-/// Writes each member's mean squared error, and replaces the head's output by a multiple of its gradient: `state[0]`
-/// times that of the loss, without the division by the number of values, which would take it below f16's range.
+/// Writes each member's mean squared error and loss, and replaces the head's output by a multiple of its gradient:
+/// `state[0]` times that of the loss, without the division by the number of values, which would take it below f16's range.
 #[cube(launch_unchecked)]
+#[allow(clippy::too_many_arguments)]
 pub fn gradient(
     heads: &mut [f32],
     clean: &[f32],
@@ -85,22 +114,27 @@ pub fn gradient(
     sums: &[f32],
     state: &[f32],
     errors: &mut [f32],
+    losses: &mut [f32],
     answers: Answers,
 ) {
-    let (member, cubes) = (CUBE_POS_Y as usize, CUBE_COUNT_X as usize);
-    let error = sum_of(sums, member * cubes, cubes) / (3 * answers.pixels) as f32;
+    let (member, error) = (CUBE_POS_Y as usize, mean(sums, &answers, 0usize) / 3.0f32);
+    let shift =
+        Rgb { r: mean(sums, &answers, 1usize), g: mean(sums, &answers, 2usize), b: mean(sums, &answers, 3usize) };
+    let cost =
+        error + SHIFT_WEIGHT * (shift.r * shift.r + shift.g * shift.g + shift.b * shift.b) / 3.0f32 + ERROR_FLOOR;
     if ABSOLUTE_POS_X == 0 {
         errors[member] = error;
+        losses[member] = cost.ln();
     }
-    let weight = state[0] / (error + ERROR_FLOOR);
+    let weight = state[0] / cost;
     let display = display_of(recipes, answers.first_recipe + member);
     for turn in 0..TURNS {
         let index = (CUBE_POS_X as usize * TURNS + turn) * UNITS + UNIT_POS as usize;
         if index < answers.pixels {
             let head = pixel(&*heads, &answers, index);
             let (actual, wanted) = (shown(&head, &answers, &display), mix(&display, &pixel(clean, &answers, index)));
-            let (r, g) = (weight * pull(actual.r, wanted.r), weight * pull(actual.g, wanted.g));
-            let b = weight * pull(actual.b, wanted.b);
+            let (r, g) = (weight * pull(actual.r, wanted.r, shift.r), weight * pull(actual.g, wanted.g, shift.g));
+            let b = weight * pull(actual.b, wanted.b, shift.b);
             let (at, next) = (member * 3 * answers.pixels + index, answers.pixels);
             heads[at] = through_answer(display.r.r * r + display.g.r * g + display.b.r * b, head.r, &answers);
             heads[at + next] = through_answer(display.r.g * r + display.g.g * g + display.b.g * b, head.g, &answers);

@@ -9,6 +9,8 @@ use crate::train::layout::{Layout, Part};
 pub const GROUP: usize = 2;
 /// About as many planes as a large GPU runs at once.
 const BUSY_PLANES: usize = 1056;
+/// A convolution takes the largest shape that leaves it this many planes.
+const FEWEST_PLANES: usize = 400;
 /// A share of a weight gradient is at least this many fragments long, or adding up the shares would cost more.
 const SHORTEST_SHARE: usize = 16;
 
@@ -143,7 +145,7 @@ impl Plan {
         let shape = |blocks: usize| {
             let shapes = [(4, 4), (4, GROUP), (2, GROUP)];
             let fills = |&(rows, columns): &(usize, usize)| {
-                blocks.is_multiple_of(columns) && runs * blocks >= BUSY_PLANES * rows * columns
+                blocks.is_multiple_of(columns) && runs * blocks >= FEWEST_PLANES * rows * columns
             };
             let chosen = shapes.into_iter().filter(|_| fragment == 16).find(fills);
             chosen.map_or(smallest, |(rows, columns)| Shape { rows, columns, ..smallest })

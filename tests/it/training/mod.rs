@@ -3,7 +3,6 @@
 mod command;
 mod gradients;
 mod raws;
-
 mod runs;
 mod weights;
 

@@ -115,7 +115,7 @@ fn a_loss_that_is_not_finite_ends_the_run_and_reaches_no_file() {
 fn settings_are_read_as_people_save_them_and_wrong_ones_are_named() {
     let config = Config::from_toml("\u{feff}steps = 7\r\nfreeze = ['down']\r\n[noise]\r\nrow = [1, 2.5]\r\n").unwrap();
     assert_eq!((config.steps, config.noise.row, config.batch), (7, [1.0, 2.5], 32));
-    assert_eq!(Config::from_toml(&config.to_toml()).unwrap(), config);
+    assert_eq!(Config::from_toml(&toml::to_string(&config).unwrap()).unwrap(), config);
     let faults = [
         ("stepz = 1", "stepz"),
         ("version = 2\nsteps = 'many'", "version 2"),

@@ -7,7 +7,6 @@ use half::f16;
 
 use super::super::launch::{NOWHERE, PLANES, UNITS, Word, cube_sum, fragment, half_of, sum_of, two_halves, zero_sums};
 use super::super::planes::look_up;
-use crate::train::batch::ERROR_FLOOR;
 use crate::train::engine::MOMENTUM;
 
 /// The values of the state: what the loss's gradient is multiplied by, the gradient's inverse norm or zero if the step
@@ -44,13 +43,9 @@ pub fn measure(gradient: &[f32], places: &[u32], squares: &mut [f32], #[comptime
 
 /// One cube: decides whether the step is taken, and notes its loss and that decision.
 #[cube(launch_unchecked)]
-pub fn judge(squares: &[f32], errors: &[f32], state: &mut [f32], outcomes: &mut [f32], slot: usize) {
+pub fn judge(squares: &[f32], losses: &[f32], state: &mut [f32], outcomes: &mut [f32], slot: usize) {
     let square = sum_of(squares, 0usize, squares.len());
-    let mut sum = 0.0f32;
-    for member in range_stepped(UNIT_POS as usize, errors.len(), UNITS) {
-        sum += (errors[member] + ERROR_FLOOR).ln();
-    }
-    let loss = cube_sum(sum) / errors.len() as f32;
+    let loss = sum_of(losses, 0usize, losses.len()) / losses.len() as f32;
     if UNIT_POS == 0 {
         let finite = is_finite(square) && is_finite(loss);
         let (scale, grows) = (state[0], state[2] >= STEADY_STEPS);

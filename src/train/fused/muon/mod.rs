@@ -59,8 +59,8 @@ pub struct Operands<'a> {
     pub parameters: &'a Handle,
     pub momentum: &'a Handle,
     pub gradient: &'a Handle,
-    /// Each member's mean squared error.
-    pub errors: &'a Handle,
+    /// One for each member.
+    pub losses: &'a Handle,
     /// Receives the step's loss and whether it was taken, at `slot`.
     pub outcomes: &'a Handle,
     pub slot: usize,
@@ -128,12 +128,12 @@ impl Muon {
         let (chunk, chunks) = (4 * self.matrices.fragment.pow(2), self.squares.size_in_used() as usize / 4);
         let (places, squares, state) = (|| scalars(&self.places), || scalars(&self.squares), || scalars(&self.state));
         let (gradient, updates) = (|| scalars(operands.gradient), || scalars(&self.updates));
-        let (errors, outcomes) = (scalars(operands.errors), scalars(operands.outcomes));
+        let (losses, outcomes) = (scalars(operands.losses), scalars(operands.outcomes));
         let (momentum, owners, first) = (scalars(operands.momentum), scalars(&self.owners), scalars(&self.halves[0]));
         // SAFETY: the caller vouches for its buffers, and the others were made for the tables.
         unsafe {
             measure::launch_unchecked(client, cubes(chunks), units(), gradient(), places(), squares(), chunk);
-            judge::launch_unchecked(client, cubes(1), units(), squares(), errors, state(), outcomes, operands.slot);
+            judge::launch_unchecked(client, cubes(1), units(), squares(), losses, state(), outcomes, operands.slot);
             let count = cubes(chunks);
             accelerate::launch_unchecked(
                 client,

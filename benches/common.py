@@ -17,7 +17,7 @@ import yardstick  # noqa: E402
 
 Array = NDArray[np.float32]
 
-SHIPPED = ROOT / "onnx" / "starter.onnx"
+SHIPPED = ROOT / "onnx" / "bayer.onnx"
 # The height and width of a 24 MP photo.
 SMALL = (4000, 6000)
 

@@ -1,4 +1,4 @@
-//! The shipped network as a Burn module.
+//! The shipped networks, and the Bayer one as a Burn module.
 
 use burn::module::{Module, ModuleVisitor, Param};
 use burn::tensor::{Device, Tensor};
@@ -8,21 +8,22 @@ use crate::net::{ColourSpace, Conv, Layer, Manifest, ModelError, Net, NetKind};
 
 #[allow(clippy::all, dead_code, missing_docs, unreachable_pub, reason = "burn-onnx writes this code")]
 mod imported {
-    include!(concat!(env!("OUT_DIR"), "/onnx/starter.rs"));
+    include!(concat!(env!("OUT_DIR"), "/onnx/bayer.rs"));
 }
 
 /// The slope of the graph's activations, which the importer writes into code and not into the module's fields.
 const SLOPE: f32 = 0.2;
+const NAME: &str = "rawburn-bayer";
 
 /// The shipped Bayer denoiser, imported from ONNX by burn-onnx. Its weights are part of the program.
 ///
 /// Change it as any other Burn module, then run it on the fused backends through [`to_net`](Self::to_net).
 #[derive(Module, Debug)]
-pub struct Starter {
+pub struct Shipped {
     unet: imported::Model,
 }
 
-impl Starter {
+impl Shipped {
     /// Puts the shipped weights on a device.
     pub fn new(device: &Device) -> Self {
         Self { unet: imported::Model::from_embedded(device) }
@@ -43,18 +44,23 @@ impl Starter {
         let mut collector = Collector(Vec::new());
         self.visit(&mut collector);
         let convs = collector.0.into_iter().collect::<Result<Vec<_>, _>>()?;
-        Net::new(Layer::chain(convs, SLOPE), NetKind::Bayer, true, Manifest::new("starter", ColourSpace::Camera))
+        Net::new(Layer::chain(convs, SLOPE), NetKind::Bayer, true, Manifest::new(NAME, ColourSpace::Camera))
     }
 }
 
 impl Net {
-    /// The Bayer denoiser that comes with the crate: [`Starter`], unchanged.
+    /// The Bayer denoiser that comes with the crate: [`Shipped`], unchanged.
     pub fn shipped() -> Self {
-        let manifest = Manifest::new("starter", ColourSpace::Camera).with_licence("MIT OR Apache-2.0").with_scale(1.0);
-        Starter::new(&ndarray_device())
+        let manifest = Manifest::new(NAME, ColourSpace::Camera).with_licence("MIT OR Apache-2.0").with_scale(1.0);
+        Shipped::new(&ndarray_device())
             .to_net()
             .and_then(|net| net.with_manifest(manifest))
             .expect("the embedded weights are a valid network")
+    }
+
+    /// The linear denoiser that comes with the crate, for X-Trans, linear DNG and sRAW files.
+    pub fn shipped_linear() -> Self {
+        Self::from_onnx(include_bytes!("../onnx/linear.onnx")).expect("the embedded file is a valid network")
     }
 }
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Writes tests/goldens: small networks, inputs, and ONNX Runtime's outputs for them.
 
-Each NAME.onnx has one or more pairs NAME.CASE.in.npy and NAME.CASE.out.npy. The starter's pairs belong to
-onnx/starter.onnx. Needs numpy, onnx and onnxruntime.
+Each NAME.onnx has one or more pairs NAME.CASE.in.npy and NAME.CASE.out.npy. The pairs named shipped belong to
+onnx/bayer.onnx. Needs numpy, onnx and onnxruntime.
 """
 
 import argparse
@@ -78,8 +78,8 @@ def in_another_dialect(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def networks() -> dict[str, tuple[onnx.ModelProto, dict[str, Case]]]:
     return {
-        "starter": (
-            onnx.load(ROOT / "onnx/starter.onnx"),
+        "shipped": (
+            onnx.load(ROOT / "onnx/bayer.onnx"),
             {"wide": (16, 48, 1), "tall": (32, 16, 1), "dark": (16, 16, DARK)},
         ),
         "depth0-width48": (build(48, 0, side=None, seed=1), {"odd": (9, 19, 1), "cell": (1, 1, 1)}),
@@ -101,7 +101,7 @@ def networks() -> dict[str, tuple[onnx.ModelProto, dict[str, Case]]]:
 def write(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, (model, cases) in networks().items():
-        if name != "starter":
+        if name != "shipped":
             onnx.save(model, folder / f"{name}.onnx")
         session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
         planes = session.get_inputs()[0].shape[1]

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Turns the weights that train.py saves into ONNX. Needs numpy and onnx."""
+"""Turns a shipped model's weights into ONNX that stores them in f16 and computes in f32. Needs numpy and onnx."""
 
 import argparse
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,23 @@ from onnx import TensorProto, helper, numpy_helper
 
 DEPTH = 4
 
+Weights = Mapping[str, NDArray[np.floating[Any]]]
 
-def export(weights: Mapping[str, NDArray[np.float16]]) -> onnx.ModelProto:
+
+def read(path: Path) -> Weights:
+    """An .npz file, or the f32 safetensors that `rawburn train` writes."""
+    if path.suffix == ".npz":
+        return dict(np.load(path))
+    content = path.read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    return {
+        name: np.frombuffer(content[start:][slice(*entry["data_offsets"])], "<f4").reshape(entry["shape"])
+        for name, entry in json.loads(content[8:start]).items()
+        if name != "__metadata__"
+    }
+
+
+def export(weights: Weights, name: str) -> onnx.ModelProto:
     nodes: list[onnx.NodeProto] = []
     initializers: list[onnx.TensorProto] = []
 
@@ -23,17 +39,17 @@ def export(weights: Mapping[str, NDArray[np.float16]]) -> onnx.ModelProto:
         return output
 
     def weight(layer: str) -> str:
-        name = f"{layer}.weight"
-        initializers.append(numpy_helper.from_array(weights[name].astype("f"), name))
-        return name
+        stored = f"{layer}.weight"
+        initializers.append(numpy_helper.from_array(weights[stored].astype(np.float16), stored))
+        return node("Cast", [stored], f"{stored}.f32", to=TensorProto.FLOAT)
 
     def conv(layer: str, x: str, k: int = 3) -> str:
         window = {"kernel_shape": [k, k], "pads": [k // 2] * 4, "strides": [1, 1], "dilations": [1, 1]}
         return node("Conv", [x, weight(layer)], layer, group=1, **window)
 
-    def block(name: str, x: str) -> str:
+    def block(stage: str, x: str) -> str:
         for i in (0, 2):
-            x = node("LeakyRelu", [conv(f"{name}.{i}", x)], f"{name}.{i + 1}", alpha=0.2)
+            x = node("LeakyRelu", [conv(f"{stage}.{i}", x)], f"{stage}.{i + 1}", alpha=0.2)
         return x
 
     sign = node("Sign", ["input"], "sign")
@@ -46,18 +62,23 @@ def export(weights: Mapping[str, NDArray[np.float16]]) -> onnx.ModelProto:
     for level in range(DEPTH):
         up = node("ConvTranspose", [x, weight(f"up.{level}")], f"up.{level}", kernel_shape=[2, 2], strides=[2, 2])
         x = block(f"merge.{level}", node("Concat", [up, skips.pop()], f"concat.{level}", axis=1))
-    x = node("DepthToSpace", [conv("head", x, 1)], "shuffle", blocksize=2, mode="CRD")
+    x, planes, sides = conv("head", x, 1), weights["down.0.0.weight"].shape[1], ["h", "w"]
+    if planes == 4:
+        x, sides = node("DepthToSpace", [x], "shuffle", blocksize=2, mode="CRD"), ["h2", "w2"]
     node("Mul", [x, node("Abs", [x], "shuffle_magnitude")], "output")
 
-    inputs = [helper.make_tensor_value_info("input", TensorProto.FLOAT, ["n", 4, "h", "w"])]
-    outputs = [helper.make_tensor_value_info("output", TensorProto.FLOAT, ["n", 3, "h2", "w2"])]
-    graph = helper.make_graph(nodes, "starter", inputs, outputs, initializers)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
+    inputs = [helper.make_tensor_value_info("input", TensorProto.FLOAT, ["n", planes, "h", "w"])]
+    outputs = [helper.make_tensor_value_info("output", TensorProto.FLOAT, ["n", 3, *sides])]
+    graph = helper.make_graph(nodes, name, inputs, outputs, initializers)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
+    manifest = {"version": 1, "name": name, "licence": "MIT OR Apache-2.0", "colour_space": "camera", "scale": 1}
+    model.metadata_props.add(key="rawburn", value=json.dumps(manifest))
+    return model
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("weights", type=Path, help="an .npz from train.py")
+    parser.add_argument("weights", type=Path, help=".safetensors from `rawburn train`, or .npz from starter.py")
     parser.add_argument("out", type=Path)
     args = parser.parse_args()
-    onnx.save(export(np.load(args.weights)), args.out)
+    onnx.save(export(read(args.weights), f"rawburn-{args.out.stem}"), args.out)

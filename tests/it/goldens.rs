@@ -6,7 +6,7 @@ use std::process::Command;
 use burn::module::{Module, ModuleMapper, Param};
 use burn::tensor::{Device, Tensor, TensorData};
 use rawburn::Net;
-use rawburn::model::Starter;
+use rawburn::model::Shipped;
 
 use crate::support::{all_backends, error_share, noise, tolerance};
 
@@ -24,7 +24,7 @@ fn golden(file: &str) -> PathBuf {
 
 fn network(name: &str) -> Net {
     match name {
-        "starter" => Net::shipped(),
+        "shipped" => Net::shipped(),
         _ => Net::open_all(golden(&format!("{name}.onnx"))).unwrap().remove(0),
     }
 }
@@ -51,8 +51,8 @@ fn assert_matches(name: &str, cases: &[&str]) {
 }
 
 #[test]
-fn the_starter_matches_on_wide_tall_and_dark_input() {
-    assert_matches("starter", &["wide", "tall", "dark"]);
+fn the_shipped_model_matches_on_wide_tall_and_dark_input() {
+    assert_matches("shipped", &["wide", "tall", "dark"]);
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn exported_networks_are_standard_and_give_the_same_in_onnx_runtime() {
     }
     let folder = tempfile::tempdir().unwrap();
     let answer = |name| folder.path().join(format!("{name}.npy"));
-    let names = ["starter", "dialect", "linear-gain3e9"];
+    let names = ["shipped", "dialect", "linear-gain3e9"];
     let mut command = python(RUN_IN_ONNX_RUNTIME);
     for name in names {
         let model = folder.path().join(format!("{name}.onnx"));
@@ -136,8 +136,8 @@ impl ModuleMapper for Jitter {
 fn the_module_s_own_forward_equals_every_backend_with_shipped_and_changed_weights() {
     #[allow(deprecated, reason = "it is the one Burn device that needs no GPU")]
     let device = Device::ndarray();
-    let (input, height, width) = array(&golden("starter.tall.in.npy"));
-    let shipped = Starter::new(&device);
+    let (input, height, width) = array(&golden("shipped.tall.in.npy"));
+    let shipped = Shipped::new(&device);
     let answers = [shipped.clone(), shipped.map(&mut Jitter)].map(|module| {
         let tensor = Tensor::from_data(TensorData::new(input.clone(), [1, 4, height, width]), &device);
         let expected = module.forward(tensor).try_into_vec_as::<f32>().unwrap();

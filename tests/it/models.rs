@@ -69,11 +69,11 @@ fn every_shape_of_network_survives_a_round_trip_with_its_manifest() {
 }
 
 #[test]
-fn the_imported_starter_equals_its_file_read_at_run_time() {
+fn the_imported_model_equals_its_file_read_at_run_time() {
     let shipped = Net::shipped();
-    let stated = Manifest::new("starter", ColourSpace::Camera).with_licence("MIT OR Apache-2.0").with_scale(1.0);
+    let stated = Manifest::new("rawburn-bayer", ColourSpace::Camera).with_licence("MIT OR Apache-2.0").with_scale(1.0);
     assert_eq!((shipped.manifest(), shipped.depth(), shipped.context_cells()), (&stated, 4, 96));
-    let read = Net::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("onnx/starter.onnx"), NetKind::Bayer).unwrap();
+    let read = Net::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("onnx/bayer.onnx"), NetKind::Bayer).unwrap();
     assert!(read.with_manifest(stated).unwrap().to_onnx() == shipped.to_onnx());
 }
 

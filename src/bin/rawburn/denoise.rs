@@ -29,7 +29,7 @@ Examples:
   rawburn denoise shoot --recursive -o clean       a whole tree; run it again to resume
   rawburn denoise IMG_0001.CR3 -o IMG_0001.jpg     a picture to share
   rawburn denoise IMG_0001.CR3 --crop 2000,1500,800,600 --compare --strength 0.8 -o trial.png
-  rawburn denoise DSCF0001.RAF --model rawnind     after `rawburn models install rawnind`";
+  rawburn denoise IMG_0001.CR3 --model rawnind     after `rawburn models install rawnind`";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("device", |arg| arg.action(clap::ArgAction::Append).help(DEVICE_HELP)))]

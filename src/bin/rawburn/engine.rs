@@ -74,7 +74,7 @@ impl EngineArgs {
     pub fn nets(&self) -> Result<Vec<Net>> {
         Ok(match &self.model {
             Some(path) => crate::store::open(path)?,
-            None => vec![Net::shipped()],
+            None => <[Net; 2]>::from(rayon::join(Net::shipped, Net::shipped_linear)).into(),
         })
     }
 

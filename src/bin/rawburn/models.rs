@@ -43,10 +43,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn list(as_json: bool) -> Result<()> {
-    let shipped = Net::shipped();
-    let (name, licence) = (&shipped.manifest().name, &shipped.manifest().licence);
-    let mut models =
-        vec![json!({"name": name, "networks": [shipped.kind()], "licence": licence, "status": "built in"})];
+    let built_in = |net: Net| {
+        let (name, licence) = (&net.manifest().name, &net.manifest().licence);
+        json!({"name": name, "networks": [net.kind()], "licence": licence, "status": "built in"})
+    };
+    let mut models = Vec::from([Net::shipped(), Net::shipped_linear()].map(built_in));
     for model in &PUBLISHED {
         let path = model.folder().ok().filter(|folder| folder.is_dir());
         let (status, path) =
@@ -58,13 +59,13 @@ fn list(as_json: bool) -> Result<()> {
     if as_json {
         return Ok(writeln!(out, "{:#}", json!({"version": 1, "models": models}))?);
     }
-    writeln!(out, "{:<10}{:<16}{:<20}STATUS", "NAME", "NETWORKS", "LICENCE")?;
+    writeln!(out, "{:<16}{:<16}{:<20}STATUS", "NAME", "NETWORKS", "LICENCE")?;
     for model in &models {
         let [name, licence, status] = ["name", "licence", "status"].map(|key| model[key].as_str().unwrap_or("unknown"));
         let networks: Vec<_> =
             model["networks"].as_array().into_iter().flatten().filter_map(|kind| kind.as_str()).collect();
         let place = model["path"].as_str().map(|path| format!(" in {path}")).unwrap_or_default();
-        writeln!(out, "{name:<10}{:<16}{licence:<20}{status}{place}", networks.join(", "))?;
+        writeln!(out, "{name:<16}{:<16}{licence:<20}{status}{place}", networks.join(", "))?;
     }
     Ok(())
 }

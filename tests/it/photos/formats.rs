@@ -146,7 +146,7 @@ fn roughness(picture: &Picture, columns: std::ops::Range<usize>, y: usize) -> f3
 fn the_preview_and_the_comparison_show_the_result() {
     let photo =
         Photo::from_bytes(&Dng { light: &|x, y| noisy(chart(x, y), 400.0, x, y), ..Dng::default() }.bytes()).unwrap();
-    let (result, scratch) = (photo.denoise(&nets::STARTER, &Settings::new()).unwrap(), Scratch::new());
+    let (result, scratch) = (photo.denoise(&nets::BAYER, &Settings::new()).unwrap(), Scratch::new());
     result.save_comparison(&photo, scratch.path().join("both.png")).unwrap();
     let both = Picture::open(&scratch.path().join("both.png"));
     assert_eq!((both.width, both.height), (2 * 96 + 8, 64));

@@ -63,7 +63,9 @@ fn an_installed_model_is_listed_and_used_by_name() {
     let denoise = || rawburn(&scratch, &["denoise", "a.dng", "--backend", "cpu", "--model", "rawnind"]);
     let list = rawburn(&scratch, &["models"]).1;
     assert!(
-        ["starter", "MIT OR Apache-2.0", "rawnind", "GPL-3.0", "not installed"].iter().all(|word| list.contains(word)),
+        ["rawburn-bayer", "rawburn-linear", "MIT OR Apache-2.0", "rawnind", "GPL-3.0", "not installed"]
+            .iter()
+            .all(|word| list.contains(word)),
         "{list}"
     );
     assert!(denoise().1.contains("rawburn models install rawnind"));
@@ -73,7 +75,7 @@ fn an_installed_model_is_listed_and_used_by_name() {
         assert_eq!(scratch.files("store"), ["rawnind/model_bayer.onnx", "rawnind/model_linear.onnx"]);
     }
     let list: serde_json::Value = serde_json::from_str(&rawburn(&scratch, &["models", "--json"]).1).unwrap();
-    assert_eq!(list["models"][1]["status"], "installed");
+    assert_eq!(list["models"][2]["status"], "installed");
     assert_eq!(denoise().0, Some(0));
 }
 

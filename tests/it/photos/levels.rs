@@ -42,13 +42,14 @@ fn assert_flat_fields(denoiser: &Denoiser, pattern: &str, stops: &[i32]) {
 const STOPS: [i32; 11] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10];
 
 #[test]
-fn flat_fields_keep_their_means_with_the_starter() {
-    assert_flat_fields(&nets::STARTER, "GRBG", &STOPS);
+fn flat_fields_keep_their_means_with_the_shipped_models() {
+    assert_flat_fields(&nets::BAYER, "GRBG", &STOPS);
+    assert_flat_fields(&nets::on_cpu(&rawburn::Net::shipped_linear()), X_TRANS, &[0, 5, 10]);
 }
 
 #[test]
-fn flat_fields_keep_their_means_with_the_starter_a_million_times_too_strong() {
-    assert_flat_fields(&nets::on_cpu(&nets::load(&nets::rescaled_starter(1e6))), "RGGB", &STOPS);
+fn flat_fields_keep_their_means_with_the_shipped_model_a_million_times_too_strong() {
+    assert_flat_fields(&nets::on_cpu(&nets::load(&nets::rescaled_bayer(1e6))), "RGGB", &STOPS);
 }
 
 #[test]
@@ -62,7 +63,7 @@ fn flat_fields_keep_their_means_with_a_huge_negative_linear_network_on_every_bac
 
 #[test]
 fn a_black_or_merely_noisy_frame_gets_the_networks_own_gain() {
-    let denoiser = nets::on_cpu(&nets::load(&nets::rescaled_starter(1e6)));
+    let denoiser = nets::on_cpu(&nets::load(&nets::rescaled_bayer(1e6)));
     for electrons in [f32::MAX, 100.0] {
         let sites: Vec<f32> = (0..128 * 128).map(|at| noisy([2e-4; 3], electrons, at, 0)[0] - 1.5e-4).collect();
         let gain = denoiser.gain(&Frame::bayer(&sites, 128, 128, rawburn::Bayer::Rggb).unwrap()).unwrap();
@@ -76,7 +77,7 @@ fn a_ramp_has_no_steps_between_tiles() {
     let dng =
         Dng { width: 700, height: 16, light: &|x, _| NEUTRAL.map(|value| value * level(x) * 0.8), ..Dng::default() };
     let options = rawburn::Options::new().backend(rawburn::BackendKind::Cpu).tile(256);
-    let denoiser: Denoiser = Denoiser::with_options(&nets::load(&nets::rescaled_starter(1e6)), &options).unwrap();
+    let denoiser: Denoiser = Denoiser::with_options(&nets::load(&nets::rescaled_bayer(1e6)), &options).unwrap();
     let picture = Picture::of(&Photo::from_bytes(&dng.bytes()).unwrap().denoise(&denoiser, &Settings::new()).unwrap());
     for x in (8..690).step_by(2) {
         let expected = NEUTRAL.map(|value| value * (level(x) + level(x + 1)) * 0.4);
@@ -88,7 +89,7 @@ fn a_ramp_has_no_steps_between_tiles() {
 fn a_noisy_ramp_through_black_keeps_its_means() {
     let level = |x: usize| (x / 64) as f32 * 0.002 - 0.002;
     let dng = Dng { width: 320, height: 192, light: &|x, y| noisy([level(x); 3], 400.0, x, y), ..Dng::default() };
-    // The starter itself reads such shadows up to 0.0005 too light.
+    // The model itself reads black up to 0.0005 too light.
     for (strength, tolerance) in [(0.0, 0.0004), (1.0, 0.0007)] {
         let picture = Picture::of(&denoised(&dng.bytes(), Settings::new().strength(strength)));
         // Cutting this noise off at black would raise the mean there by 0.002.
@@ -170,8 +171,8 @@ fn a_crop_equals_that_part_of_a_whole_run() {
     let light = |x: usize, y: usize| {
         noisy(chart(x, y).map(|value| value * (1 + x / 100) as f32), 400.0, x, y).map(|value| value.min(0.95))
     };
-    let foreign = nets::on_cpu(&nets::load(&nets::rescaled_starter(1e6)));
-    for (pattern, denoiser) in [("GBRG", &foreign), (X_TRANS, &*nets::IDENTITY), (MONOCHROME, &*nets::STARTER)] {
+    let foreign = nets::on_cpu(&nets::load(&nets::rescaled_bayer(1e6)));
+    for (pattern, denoiser) in [("GBRG", &foreign), (X_TRANS, &*nets::IDENTITY), (MONOCHROME, &*nets::BAYER)] {
         let photo =
             Photo::from_bytes(&Dng { pattern, width: 301, height: 262, light: &light, ..Dng::default() }.bytes())
                 .unwrap();

@@ -12,4 +12,5 @@ mod sensors;
 #[cfg(feature = "remote")]
 mod servers;
 mod sharing;
+mod shipped;
 mod storage;

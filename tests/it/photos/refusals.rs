@@ -91,10 +91,15 @@ fn the_command_explains_what_it_cannot_do_and_writes_nothing() {
     scratch.write("b.dng", &Dng { pattern: X_TRANS, ..Dng::default() }.bytes());
     scratch.write("c.dng", &Dng { pattern: LINEAR, ..Dng::default() }.bytes());
     scratch.write("empty/net.onnx", &super::fixtures::nets::identity(1.0, rawburn::ColourSpace::Camera));
+    let bayer = rawburn::RandomNet::new(rawburn::NetKind::Bayer).widths(&[4]).build().unwrap();
+    scratch.write("empty/bayer.onnx", &bayer.to_onnx());
     let before = scratch.files("");
     for (arguments, words) in [
-        ("b.dng", "X-Trans files need a linear network and the model has none: pass one with --model"),
-        ("c.dng", "--model"),
+        (
+            "b.dng --model empty/bayer.onnx",
+            "X-Trans files need a linear network and the model has none: pass one with --model",
+        ),
+        ("c.dng --model empty/bayer.onnx", "need a linear network"),
         ("a.dng --model empty/net.onnx", "need a Bayer network"),
         ("c.dng --model empty/net.onnx --format cfa-dng", "no mosaic"),
         ("a.dng --model b.dng", "model"),

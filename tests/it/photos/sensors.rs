@@ -61,7 +61,7 @@ fn monochrome_is_denoised_by_the_shipped_model_and_stays_monochrome() {
         let squares = (0..96 * 64).map(|at| (picture.pixels[at][0] - chart(at % 96, at / 96)[1]).powi(2));
         squares.sum::<f32>().sqrt()
     };
-    let [clean, plain] = [&*nets::STARTER, &*nets::IDENTITY].map(|net| photo.denoise(net, &Settings::new()).unwrap());
+    let [clean, plain] = [&*nets::BAYER, &*nets::IDENTITY].map(|net| photo.denoise(net, &Settings::new()).unwrap());
     assert_eq!((photo.sensor(), clean.channels(), plain.channels()), (Sensor::Monochrome, 1, 1));
     assert!(error(&Picture::of(&clean)) < error(&Picture::of(&plain)) / 3.0);
     let scratch = Scratch::new();
@@ -135,10 +135,10 @@ fn real_files_keep_their_means_and_read_back() {
     for path in real_raws() {
         let (photo, scratch, name) = (Photo::open(&path).unwrap(), Scratch::new(), path.display().to_string());
         let (width, height) = (photo.width().min(640), photo.height().min(320));
-        // The lower part: the DC120 records patches with no green higher up, a limit of the starter (docs/files.md).
+        // The lower part: higher up the DC120 records patches with no green at all, a limit of the model (onnx/README.md).
         let crop = Region { x: (photo.width() - width) * 3 / 4, y: photo.height() - height, width, height };
         let [plain, clean] = [0.0, 1.0]
-            .map(|strength| photo.denoise(&nets::STARTER, &Settings::new().crop(crop).strength(strength)).unwrap());
+            .map(|strength| photo.denoise(&nets::BAYER, &Settings::new().crop(crop).strength(strength)).unwrap());
         assert_near(Picture::of(&clean).whole_mean(), Picture::of(&plain).whole_mean(), 0.02, &name);
         let saved = scratch.save(&clean, "a.dng", Format::Dng);
         let (Some(ours), Some(source)) = (programs::libraw(&saved), programs::libraw(&path)) else { continue };

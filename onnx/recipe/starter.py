@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""The PyTorch recipe behind starter.onnx. Needs a CUDA GPU.
+"""The PyTorch recipe behind the starter, from which the shipped models were trained on. Needs a CUDA GPU.
 
 A U-Net without biases is exactly scale-equivariant, so one blind network serves every exposure and camera.
 Training pairs are made on the GPU: clean pictures are taken back to camera RGB and given sensor noise.
 
-    train.py PHOTO_DIR OUT.npz --seconds 480
+    starter.py PHOTO_DIR OUT.npz --seconds 480
 """
 
 import argparse

@@ -1,0 +1,78 @@
+//! What the two shipped models make of noise, levels and pure colours.
+
+use std::sync::LazyLock;
+
+use rawburn::{
+    Denoiser, Net,
+    raw::{Photo, Settings},
+};
+
+use super::fixtures::{
+    NEUTRAL, Picture, Rgb, Scratch, chart,
+    dng::{Dng, LINEAR, X_TRANS},
+    nets, noisy,
+};
+
+static LINEAR_MODEL: LazyLock<Denoiser> = LazyLock::new(|| nets::on_cpu(&Net::shipped_linear()));
+
+fn denoised(dng: &Dng) -> Picture {
+    let denoiser = if dng.pattern == "RGGB" { &nets::BAYER } else { &LINEAR_MODEL };
+    Picture::of(&Photo::from_bytes(&dng.bytes()).unwrap().denoise(denoiser, &Settings::new()).unwrap())
+}
+
+/// The mean and the deviation of what one colour's sites record.
+fn recorded(dng: &Dng, colour: usize) -> (f32, f32) {
+    let side = dng.pattern.len().isqrt();
+    let places = (0..dng.height).flat_map(|y| (0..dng.width).map(move |x| (x, y)));
+    let own = places.filter(|(x, y)| dng.pattern.as_bytes()[y % side * side + x % side] == b"RGB"[colour]);
+    let sites: Vec<f64> = own.map(|(x, y)| (dng.light)(x, y)[colour].into()).collect();
+    let mean = sites.iter().sum::<f64>() / sites.len() as f64;
+    let variance = sites.iter().map(|site| (site - mean).powi(2)).sum::<f64>() / sites.len() as f64;
+    (mean as f32, variance.sqrt() as f32)
+}
+
+#[test]
+fn noisy_flat_fields_keep_each_colours_mean_within_a_hundredth_or_a_fortieth_of_the_noise() {
+    for pattern in ["RGGB", X_TRANS] {
+        for (electrons, stop) in [(20_000.0, 1), (20_000.0, 10), (400.0, 3), (400.0, 6), (400.0, 10)] {
+            let light = |x, y| noisy(NEUTRAL.map(|value| value * 2_f32.powi(-stop)), electrons, x, y);
+            let dng = Dng { pattern, light: &light, width: 240, height: 240, ..Dng::default() };
+            for (colour, kept) in denoised(&dng).whole_mean().into_iter().enumerate() {
+                let (mean, deviation) = recorded(&dng, colour);
+                assert!(
+                    (kept - mean).abs() < (0.01 * mean).max(deviation / 40.0),
+                    "{pattern}, {electrons} electrons, -{stop} EV, colour {colour}: {kept} for {mean}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn colours_with_next_to_no_green_are_kept() {
+    for pattern in ["RGGB", X_TRANS] {
+        for colour in [[0.3, 0.05, 0.4], [0.01, 0.03, 0.5], [0.5, 0.03, 0.01]] {
+            let mean = denoised(&Dng { pattern, light: &|_, _| colour, ..Dng::default() }).whole_mean();
+            assert!(mean.iter().zip(colour).all(|(a, b)| (a - b).abs() < 0.005), "{pattern}: {mean:?} for {colour:?}");
+        }
+    }
+}
+
+#[test]
+fn x_trans_and_linear_files_lose_most_of_their_noise_with_no_model_named() {
+    let error = |picture: &dyn Fn(usize, usize) -> Rgb| -> f32 {
+        let pixels = (0..96 * 64).map(|at| (picture(at % 96, at / 96), chart(at % 96, at / 96)));
+        pixels.flat_map(|(actual, clean)| (0..3).map(move |colour| (actual[colour] - clean[colour]).powi(2))).sum()
+    };
+    let light = |x, y| noisy(chart(x, y), 200.0, x, y);
+    for pattern in [X_TRANS, LINEAR] {
+        let scratch = Scratch::new();
+        scratch.write("a.dng", &Dng { pattern, light: &light, ..Dng::default() }.bytes());
+        let (status, said) = scratch.denoise("a.dng");
+        assert_eq!(status, Some(0), "{said}");
+        let written = Photo::open(scratch.path().join("a-denoised.dng")).unwrap();
+        let result = Picture::of(&written.denoise(&LINEAR_MODEL, &Settings::new().strength(0.0)).unwrap());
+        let share = error(&|x, y| result.pixels[y * 96 + x]) / error(&light);
+        assert!(share < 0.1, "{pattern}: {share} of the noise is left");
+    }
+}

@@ -68,7 +68,7 @@ fn tiled_equals_one_pass_for_every_remainder_of_the_step() {
 fn the_context_is_enough_at_every_depth() {
     for depth in 0..=4 {
         let net = RandomNet::new(NetKind::Bayer).widths(&[4; 5][..=depth]).build().unwrap();
-        assert_eq!(net.context_cells(), [2, 8, 20, 48, 96][depth]);
+        assert_eq!(net.context_cells(), [2, 8, 24, 48, 96][depth]);
         let options = Options::new().backend(rawburn::BackendKind::Cpu).tile(2 * net.context_cells() + 16);
         assert_tiled_equals_one_pass(&Denoiser::with_options(&net, &options).unwrap(), 75, 41, depth);
     }

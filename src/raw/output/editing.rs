@@ -17,24 +17,16 @@ const STRIP_ROWS: usize = 16;
 
 pub fn tiff<W: Write + Seek + Send>(view: &View, sink: W) -> io::Result<()> {
     let mut writer = Writer::new(sink)?;
-    let strips = writer.blocks(view.height.div_ceil(STRIP_ROWS), |strip, differences: &mut Vec<u8>, out| {
-        differences.clear();
-        for y in (strip * STRIP_ROWS..view.height).take(STRIP_ROWS) {
-            let mut left = [0_u16; 3];
-            for x in 0..view.width {
-                for (sample, left) in view.pixel(x, y).map(to_16_bits).into_iter().zip(&mut left) {
-                    differences.extend(sample.wrapping_sub(std::mem::replace(left, sample)).to_le_bytes());
-                }
-            }
-        }
+    // Uncompressed: deflate is not in TIFF 6, so validators object to it.
+    let strips = writer.blocks(view.height.div_ceil(STRIP_ROWS), |strip, (): &mut (), out| {
         out.clear();
-        let mut deflater = flate2::write::ZlibEncoder::new(out, flate2::Compression::fast());
-        deflater.write_all(differences).and_then(|()| deflater.try_finish()).expect("a Vec takes any bytes");
+        for y in (strip * STRIP_ROWS..view.height).take(STRIP_ROWS) {
+            out.extend((0..view.width).flat_map(|x| view.pixel(x, y).map(to_16_bits)).flat_map(u16::to_le_bytes));
+        }
     })?;
     let shape = Shape { width: view.width, height: view.height, channels: 3 };
-    let mut image = Directory::image(shape, 16, tag::RGB, tag::DEFLATE);
+    let mut image = Directory::image(shape, 16, tag::RGB, tag::UNCOMPRESSED);
     image.set_strips(STRIP_ROWS, &strips);
-    image.set_short(tag::PREDICTOR, 2);
     image.set(tag::ICC_PROFILE, Value::undefined(srgb_profile()?));
     let mut tags = view.tags();
     tags.exif.remove(&[tag::PIXEL_WIDTH, tag::PIXEL_HEIGHT]);

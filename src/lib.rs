@@ -39,3 +39,8 @@ pub use server::Server;
 pub use tiles::{Bayer, Frame, Region, Request};
 /// The version of wgpu whose devices, buffers and textures rawburn shares.
 pub use wgpu;
+
+/// Runs the README's example.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

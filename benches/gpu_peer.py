@@ -8,9 +8,9 @@ temporary disk. It takes about two minutes. The exit status is 1 if a target is 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -174,20 +174,18 @@ def accuracy(rawburn: Path, scratch: Path) -> list[Target]:
 
 def batch(rawburn: Path, folder: Path, results: Path) -> tuple[float, list[tuple[int, int]]]:
     """The seconds of the whole command, and samples of its host memory and of the GPU's, in MB."""
-    watch = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--id=0", "--loop-ms=100"]
-    with subprocess.Popen(watch, stdout=subprocess.PIPE) as watcher, ThreadPoolExecutor() as pool:
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--id=0"]
+    command = [str(rawburn), "denoise", str(folder), "-o", str(results), "--backend", "wgpu"]
+    with ThreadPoolExecutor() as pool:
         start, samples = time.perf_counter(), []
-        command = [str(rawburn), "denoise", str(folder), "-o", str(results), "--backend", "wgpu"]
         child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         ended = pool.submit(lambda: (child.wait(), time.perf_counter()))
-        with open(f"/proc/{child.pid}/statm") as status:
-            for line in watcher.stdout or []:
-                try:
-                    pages = int(os.pread(status.fileno(), 100, 0).split()[1])
-                except ProcessLookupError:
-                    break
-                samples.append((pages * os.sysconf("SC_PAGESIZE") >> 20, int(line)))
-        watcher.terminate()
+        while not ended.done():
+            # The process may end between two looks.
+            with contextlib.suppress(OSError, IndexError):
+                pages = int(Path(f"/proc/{child.pid}/statm").read_text().split()[1])
+                samples.append((pages * os.sysconf("SC_PAGESIZE") >> 20, int(subprocess.check_output(query))))
+            time.sleep(0.1)
     code, end = ended.result()
     if code or len(list(results.iterdir())) != FILES:
         raise SystemExit(f"{' '.join(command)} failed")
@@ -208,8 +206,10 @@ def photos(rawburn: Path, scratch: Path) -> list[Target]:
 
     # Cameras compress their files. At no strength, this is the noisy mosaic as lossless JPEG.
     run_json(rawburn, "denoise", plain, "-o", folder / "0.dng", "--format", "cfa-dng", "--strength", 0)
-    for index in range(1, FILES):
-        shutil.copy(folder / "0.dng", folder / f"{index}.dng")
+    # A batch would pass over a file that names rawburn as its maker.
+    compressed = (folder / "0.dng").read_bytes().replace(b"rawburn", b"testcam")
+    for index in range(FILES):
+        (folder / f"{index}.dng").write_bytes(compressed)
     os.sync()
     in_memory = run_json(rawburn, "bench", "--photo", 24)["ms_per_photo"]
     colds = [cold(folder / "0.dng", "-o", scratch / f"cold-{turn}.dng") for turn in range(3)]

@@ -27,13 +27,21 @@ pub(super) const CHANNELS_TOGETHER: usize = blueprint::BLOCK;
 const RUNNING_CUBES: usize = 512;
 const LONGEST_RUN: usize = 8;
 
+/// How many of a launch's places a cube takes. A small launch becomes a single wave on a large GPU.
+fn run_length(places: usize) -> usize {
+    match places.div_ceil(shapes::ENOUGH_CUBES) {
+        run @ ..=LONGEST_RUN => run,
+        _ => (places / RUNNING_CUBES).clamp(1, LONGEST_RUN),
+    }
+}
+
 /// # Safety
 ///
 /// Each buffer holds what `sizes` says, and the weights were packed for `plan`.
 pub(super) unsafe fn launch(client: &Client, plan: Blueprint, sizes: &Sizes, buffers: &Buffers) {
     let groups = if plan.role == Role::Last { 1 } else { sizes.outputs / plan.outputs() };
     let (across, down) = (sizes.width.div_ceil(plan.width()), sizes.height.div_ceil(plan.height()));
-    let run = if plan.role == Role::First { 1 } else { (groups * across * down / RUNNING_CUBES).clamp(1, LONGEST_RUN) };
+    let run = if plan.role == Role::First { 1 } else { run_length(groups * across * down) };
     // Runs of one length, as far as the row allows.
     let runs = across.div_ceil(run);
     let sizes = Sizes { run: across.div_ceil(runs), ..*sizes };

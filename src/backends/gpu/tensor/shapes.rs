@@ -13,7 +13,7 @@ type Shape = [usize; 5];
 const SMALLEST: Shape = [2, 1, 4, 1, 1];
 
 /// About one for each multiprocessor of a large GPU.
-const ENOUGH_CUBES: usize = 128;
+pub(super) const ENOUGH_CUBES: usize = 128;
 
 /// NVIDIA's compiler unrolls a shorter loop of matrix products eight times, and takes seconds over it. CubeCL has no
 /// hint against that.

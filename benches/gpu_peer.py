@@ -2,7 +2,7 @@
 """Times rawburn's GPU backend beside PyTorch and cuDNN, checks that they agree; prints docs/performance.md's tables.
 
 Needs a release build of rawburn, tools/requirements.txt, PyTorch with CUDA, nvidia-smi, Linux, and about 6 GB of
-temporary disk. It takes about two minutes. The exit status is 1 if a target is missed.
+temporary disk. It takes about a minute and a half. The exit status is 1 if a target is missed.
 """
 
 from __future__ import annotations

@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use super::Core;
 use super::ladder::Rung;
-use crate::backends::{Flight, Probe, Target, Tile, contain};
+use crate::backends::{Encoding, Flight, Pixels, Probe, Target, Tile, contain};
 use crate::tiles::Geometry;
-use crate::{DeviceError, Error, Frame};
+use crate::{DeviceError, Error, Frame, Request};
 
 /// Slices shorter than this belong to a host that draws between them.
 const FRAME_SLICE: Duration = Duration::from_millis(20);
 
-/// A tile for such a host: it is copied in under a millisecond, and keeps 39% of its work with four levels.
+/// A tile for such a host: it is quickly copied, and keeps 39% of its work with four levels.
 const FRAME_SIDE_CELLS: usize = 512;
 
 /// How soon a thread that waits for a GPU learns that another thread has given it up.
@@ -68,10 +68,12 @@ impl<'a> Job<'a> {
     pub(super) fn new(
         core: Arc<Core>,
         frame: Frame<'a>,
-        target: Target<'a>,
-        most_cells: Option<usize>,
+        request: &Request,
+        encoding: Encoding,
+        pixels: Pixels<'a>,
     ) -> Result<Self, Error> {
-        let rung = core.ladder.rung()?;
+        let ((rows, columns), most_cells) = (request.bounds(&frame)?, request.tile_cells);
+        let (rung, target) = (core.ladder.rung()?, Target { pixels, encoding, rows, columns });
         let (waiting, flying) = (VecDeque::new(), VecDeque::new());
         let mut job =
             Self { core, rung, frame, target, most_cells, waiting, flying, pixels_done: 0, audit: Audit::Passed };
@@ -83,7 +85,7 @@ impl<'a> Job<'a> {
     ///
     /// One step is always taken, and a step is not interrupted: it copies one tile in or out. The network itself runs
     /// on between calls. From the first slice of under 20 ms on, tiles are at most 512 cells, unless
-    /// [`Request::tile`](crate::Request::tile) names a side.
+    /// [`Request::tile`] names a side.
     pub fn advance(&mut self, deadline: Instant) -> Result<Progress, Error> {
         if self.most_cells.is_none() && deadline < Instant::now() + FRAME_SLICE && !self.is_done() {
             let geometry = Geometry::of(&self.core.net);

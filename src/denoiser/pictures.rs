@@ -2,7 +2,7 @@
 
 use super::budget::checked_side;
 use super::{Denoiser, Job};
-use crate::backends::{Encoding, Pixels, Samples, Target, zeroed};
+use crate::backends::{Encoding, Pixels, Samples, zeroed};
 use crate::tiles::Geometry;
 use crate::{Backend, Error, Frame, GpuImage, Request, Sample};
 
@@ -10,7 +10,7 @@ impl<B: Backend> Denoiser<B> {
     /// Denoises a picture of any size into RGB, in the form that `request` names.
     pub fn denoise<T: Sample>(&self, frame: &Frame, request: &Request) -> Result<Vec<T>, Error> {
         let mut pixels = zeroed(self.check_request::<T>(frame, request)?)?;
-        self.denoise_into(frame, request, &mut pixels)?;
+        self.job_into::<T>(frame, request, Pixels::Host(bytemuck::cast_slice_mut(&mut pixels)))?.finish()?;
         Ok(pixels)
     }
 
@@ -74,8 +74,7 @@ impl<B: Backend> Denoiser<B> {
         bytes: &mut [u8],
     ) -> Result<(), Error> {
         check_length(bytes.len() / encoding.format.bytes(), self.check_request::<f32>(frame, request)?)?;
-        let ((rows, columns), pixels) = (request.bounds(frame)?, Pixels::Host(bytes));
-        Job::new(self.core.clone(), *frame, Target { pixels, encoding, rows, columns }, request.tile_cells)?.finish()
+        Job::new(self.core.clone(), *frame, request, encoding, Pixels::Host(bytes))?.finish()
     }
 
     /// Refuses what this denoiser cannot do, and otherwise gives the number of samples in the RGB result.
@@ -107,8 +106,7 @@ impl<B: Backend> Denoiser<B> {
     ) -> Result<Job<'a>, Error> {
         let encoding = request.encoding::<T>(request.gain.map_or_else(|| self.gain(frame), Ok)?)?;
         let encoding = if matches!(pixels, Pixels::Gpu(_)) { Encoding { channels: 4, ..encoding } } else { encoding };
-        let (rows, columns) = request.bounds(frame)?;
-        Job::new(self.core.clone(), *frame, Target { pixels, encoding, rows, columns }, request.tile_cells)
+        Job::new(self.core.clone(), *frame, request, encoding, pixels)
     }
 }
 

@@ -1,19 +1,11 @@
 //! Tiles, mirroring, phases and output forms, against one pass of the bare network over a picture padded here.
 
-use rawburn::{Bayer, Cpu, Denoiser, Error, Frame, Net, NetKind, Options, Precision, RandomNet, Region, Request};
+use rawburn::{Bayer, Cpu, Denoiser, Error, Frame, NetKind, Options, Precision, RandomNet, Region, Request};
 
-use crate::support::{error_share, fused_backends, noise};
+use crate::support::{error_share, fused_backends, noise, small_net, unit_gain};
 
 const PATTERNS: [(Bayer, usize, usize); 4] =
     [(Bayer::Rggb, 0, 0), (Bayer::Grbg, 0, 1), (Bayer::Gbrg, 1, 0), (Bayer::Bggr, 1, 1)];
-
-fn small_net(kind: NetKind) -> Net {
-    RandomNet::new(kind).widths(&[4, 8]).build().unwrap()
-}
-
-fn unit_gain() -> Request {
-    Request::new().gain(1.0)
-}
 
 fn reflect(mut at: isize, length: usize) -> usize {
     let last = length as isize - 1;

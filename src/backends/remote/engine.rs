@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::Peer;
 use super::link::{Call, Link};
 use super::ops::{self, MAX_SIDE_CELLS, Offer, Order, REVISION};
-use crate::backends::tile::LINES_PER_TASK;
+use crate::backends::tile::lines_per_copy;
 use crate::backends::{
     Axis, BackendKind, DeviceError, Engine, Flight, Info, Planes, Precision, Source, Target, Tile, Times, Watcher,
     zeroed,
@@ -68,8 +68,9 @@ fn gather(source: &Source, tile: &Tile) -> Result<Vec<u8>, DeviceError> {
     // Runs of pixels that lie side by side in the picture too.
     let columns: Vec<usize> = (0..tile.x.seen.len()).map(|x| tile.x.mirrored(x)).collect();
     let runs: Vec<_> = columns.chunk_by(|a, b| a + 1 == *b).map(|run| (run[0] * pixel, run.len() * pixel)).collect();
-    let mut samples = zeroed(tile.y.seen.len() * columns.len() * pixel)?;
-    samples.par_chunks_mut(columns.len() * pixel).enumerate().with_min_len(LINES_PER_TASK).for_each(|(y, line)| {
+    let line_bytes = columns.len() * pixel;
+    let mut samples = zeroed(tile.y.seen.len() * line_bytes)?;
+    samples.par_chunks_mut(line_bytes).enumerate().with_min_len(lines_per_copy(line_bytes)).for_each(|(y, line)| {
         let (row, mut at) = (&picture[tile.y.mirrored(y) * stride..], 0);
         for &(start, len) in &runs {
             line[at..at + len].copy_from_slice(&row[start..start + len]);

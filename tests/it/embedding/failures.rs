@@ -6,8 +6,7 @@ use rawburn::{
     Api, BackendKind, Bayer, Cpu, Denoiser, DeviceError, Error, Frame, Gpu, NetKind, Options, Precision, Wgpu,
 };
 
-use super::{small_net, unit_gain};
-use crate::support::{error_share, noise, shared_gpu, skip_gpu};
+use crate::support::{error_share, noise, shared_gpu, skip_gpu, small_net, unit_gain};
 
 /// Options for a device that no other test uses.
 fn own_gpu() -> Option<(Gpu, Options)> {

@@ -2,8 +2,7 @@ use rawburn::wgpu::util::DeviceExt;
 use rawburn::wgpu::{self, BufferUsages, TextureFormat, TextureUsages};
 use rawburn::{Bayer, Cpu, Denoiser, Error, Frame, Gpu, GpuImage, NetKind, Options, Precision, Region, Sample};
 
-use super::{small_net, unit_gain};
-use crate::support::{gpu, noise};
+use crate::support::{gpu, noise, small_net, unit_gain};
 
 /// Odd, so that rows begin off a word.
 const WIDTH: usize = 45;

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 
 use rawburn::{Bayer, Cpu, Denoiser, Error, Frame, NetKind, Options, Pending, Request};
 
-use super::{small_net, unit_gain};
-use crate::support::{all_backends, error_share, fused_backends, noise};
+use crate::support::{all_backends, error_share, fused_backends, noise, small_net, unit_gain};
 
 const SIDE: usize = 60;
 

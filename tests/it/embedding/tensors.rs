@@ -1,8 +1,7 @@
 use burn::tensor::{Device, DeviceKind, Tensor, TensorData};
 use rawburn::{Cpu, Denoiser, NdArray, Net, NetKind, Options, Precision};
 
-use super::small_net;
-use crate::support::{all_backends, error_share, fused_backends, gpu, noise, shared_gpu, tolerance};
+use crate::support::{all_backends, error_share, fused_backends, gpu, noise, shared_gpu, small_net, tolerance};
 
 fn values(tensor: Tensor<4>) -> Vec<f32> {
     tensor.into_data().iter::<f32>().collect()

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use rawburn::{BackendKind, Denoiser, DeviceError, Error, Gpu, Net, Options, Precision};
+use rawburn::{BackendKind, Denoiser, DeviceError, Error, Gpu, Net, NetKind, Options, Precision, RandomNet, Request};
 
 /// One device for all tests, so that each kernel is built once; or `None` after saying that the test skipped.
 pub fn shared_gpu() -> Option<Gpu> {
@@ -63,4 +63,12 @@ pub fn error_share(actual: &[f32], expected: &[f32]) -> f32 {
 pub fn noise(count: usize, seed: u64) -> Vec<f32> {
     let mut rng = StdRng::seed_from_u64(seed);
     (0..count).map(|_| rng.random_range(-0.05..1.0)).collect()
+}
+
+pub fn small_net(kind: NetKind) -> Net {
+    RandomNet::new(kind).widths(&[4, 8]).build().unwrap()
+}
+
+pub fn unit_gain() -> Request {
+    Request::new().gain(1.0)
 }

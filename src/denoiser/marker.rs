@@ -6,11 +6,15 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use crate::DeviceError;
 
 const PREFIX: &str = "gpu-start-";
 const EXTENSION: &str = "marker";
+
+/// Folders that were cleared for this process to leave. Its other threads run on until it has, and must mark nothing.
+static CLEARED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Removes its file on drop.
 pub(super) struct Marker {
@@ -46,6 +50,10 @@ impl Marker {
             );
             return Err(DeviceError::Unavailable { cause });
         }
+        let cleared = CLEARED.lock().unwrap_or_else(PoisonError::into_inner);
+        if cleared.iter().any(|path| path == folder) {
+            return Ok(None);
+        }
         Ok(Self::create(folder).inspect_err(|error| log::debug!("no marker in {}: {error}", folder.display())).ok())
     }
 
@@ -71,7 +79,25 @@ impl Drop for Marker {
     }
 }
 
-/// Removes this process's markers.
+/// Removes this process's markers, for good.
 pub(super) fn clear_own(folder: &Path) {
+    CLEARED.lock().unwrap_or_else(PoisonError::into_inner).push(folder.into());
     markers(folder, own_prefix()).for_each(|path| drop(fs::remove_file(path)));
+}
+
+#[cfg(all(test, feature = "raw"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_start_that_follows_the_clearing_leaves_no_marker() {
+        let folder = tempfile::tempdir().unwrap();
+        let (place, count) =
+            (|| Marker::place(Some(folder.path())).unwrap(), || fs::read_dir(&folder).unwrap().count());
+        let _before = place();
+        assert_eq!(count(), 1);
+        clear_own(folder.path());
+        let _after = place();
+        assert_eq!(count(), 0);
+    }
 }

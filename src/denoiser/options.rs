@@ -96,7 +96,9 @@ impl Options {
         Self { marker_folder: Some(folder.into()), ..self }
     }
 
-    /// Removes this process's marker files. Call it when leaving on Ctrl-C, so that the driver is not blamed.
+    /// Removes this process's marker files, and keeps it from placing more in that folder. Call it when leaving on
+    /// Ctrl-C, so that the driver is not blamed. Then leave by `_exit`: `std::process::exit` runs the driver's
+    /// destructors, which can crash while another thread is inside it.
     pub fn clear_markers(&self) {
         self.marker_folder.iter().for_each(|folder| super::marker::clear_own(folder));
     }

@@ -7,6 +7,8 @@ mod goldens;
 mod models;
 #[cfg(feature = "cli")]
 mod photos;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod process;
 mod support;
 mod tiling;
 #[cfg(all(feature = "cli", feature = "train"))]

@@ -9,7 +9,7 @@ use rawburn::{Bayer, Denoiser, Frame, NetKind, Request};
 use serde_json::json;
 
 use crate::engine::{EngineArgs, print_warnings};
-use crate::interrupt::exit_on_interrupt;
+use crate::print::say;
 
 /// As for photos from files.
 const MAX_MEGAPIXELS: f64 = 500.0;
@@ -33,7 +33,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    exit_on_interrupt()?;
     match args.photo {
         Some(megapixels) => photo(args, megapixels)?,
         None => network(args)?,
@@ -54,21 +53,21 @@ fn network(args: &Args) -> Result<()> {
     if args.json {
         let mut report = serde_json::to_value(&timing)?;
         report["engine"] = json!(denoiser.info());
-        println!("{report}");
+        say!("{report}")?;
         return Ok(());
     }
-    println!("{} on {}, side {}\n", net.manifest().name, denoiser.info(), args.side);
-    println!("{:<20} {:>10} {:>10} {:>8}", "layer", "ms", "TFLOP/s", "GB/s");
+    say!("{} on {}, side {}\n", net.manifest().name, denoiser.info(), args.side)?;
+    say!("{:<20} {:>10} {:>10} {:>8}", "layer", "ms", "TFLOP/s", "GB/s")?;
     for layer in &timing.layers {
-        println!(
+        say!(
             "{:<20} {:>10.4} {:>10.2} {:>8.0}",
             layer.name,
             layer.ms,
             layer.gflop / layer.ms,
             layer.megabytes / layer.ms
-        );
+        )?;
     }
-    println!("\n{:.4} ms per 512 tile", timing.ms_per_512_tile);
+    say!("\n{:.4} ms per 512 tile", timing.ms_per_512_tile)?;
     Ok(())
 }
 
@@ -93,9 +92,9 @@ fn photo(args: &Args, megapixels: f64) -> Result<()> {
     let ms = times[times.len() / 2].as_secs_f64() * 1e3;
     print_warnings(&denoiser);
     if args.json {
-        println!("{}", json!({ "width": width, "height": height, "ms_per_photo": ms, "engine": denoiser.info() }));
+        say!("{}", json!({ "width": width, "height": height, "ms_per_photo": ms, "engine": denoiser.info() }))?;
     } else {
-        println!("{width}x{height} on {}: {ms:.1} ms per photo", denoiser.info());
+        say!("{width}x{height} on {}: {ms:.1} ms per photo", denoiser.info())?;
     }
     Ok(())
 }

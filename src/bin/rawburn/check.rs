@@ -6,7 +6,7 @@ use anyhow::Result;
 use rawburn::{Auto, Denoiser};
 
 use crate::engine::{EngineArgs, print_warnings_of};
-use crate::interrupt::exit_on_interrupt;
+use crate::print::say;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,17 +18,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    exit_on_interrupt()?;
     let check = Denoiser::<Auto>::check(&args.engine.net()?, &args.engine.options())?;
     print_warnings_of(&check.engine);
     if args.json {
-        println!("{}", serde_json::to_string(&check)?);
+        say!("{}", serde_json::to_string(&check)?)?;
     } else {
-        println!("{} against ndarray, as shares of each layer's peak\n", check.engine);
-        check.layers.iter().for_each(|layer| println!("{:<20} {:.1e}", layer.name, layer.error));
+        say!("{} against ndarray, as shares of each layer's peak\n", check.engine)?;
+        check.layers.iter().try_for_each(|layer| say!("{:<20} {:.1e}", layer.name, layer.error))?;
         match &check.first_wrong {
-            Some(name) => println!("\n{name} is the first layer that differs by more than {:.0e}", check.limit),
-            None => println!("\nEvery layer is within {:.0e}", check.limit),
+            Some(name) => say!("\n{name} is the first layer that differs by more than {:.0e}", check.limit)?,
+            None => say!("\nEvery layer is within {:.0e}", check.limit)?,
         }
     }
     Ok(if check.first_wrong.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })

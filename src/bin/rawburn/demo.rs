@@ -1,11 +1,12 @@
 //! `rawburn demo`: a first run that needs no camera file.
 
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use rawburn::Denoiser;
 
 use crate::engine::{EngineArgs, print_warnings};
+use crate::print::say;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,12 +22,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let demo = rawburn::raw::demo(&denoiser, &args.output)?;
     print_warnings(&denoiser);
     let (before, after) = (demo.psnr_before, demo.psnr_after);
-    let mut out = std::io::stdout();
-    writeln!(out, "device   {}", denoiser.info())?;
-    writeln!(out, "time     {:.3} s for {:.1} MP", demo.seconds, demo.pixels as f64 / 1e6)?;
-    writeln!(out, "PSNR     {before:.2} dB -> {after:.2} dB ({:+.2} dB)", after - before)?;
+    say!("device   {}", denoiser.info())?;
+    say!("time     {:.3} s for {:.1} MP", demo.seconds, demo.pixels as f64 / 1e6)?;
+    say!("PSNR     {before:.2} dB -> {after:.2} dB ({:+.2} dB)", after - before)?;
     for path in [&demo.noisy, &demo.denoised, &demo.comparison] {
-        writeln!(out, "wrote    {}", path.display())?;
+        say!("wrote    {}", path.display())?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,6 @@
 //! `rawburn denoise`: raws in, clean files out.
 
-use std::{io::Write, path::PathBuf, process::ExitCode, sync::mpsc, time::Instant};
+use std::{path::PathBuf, process::ExitCode, sync::mpsc, time::Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -12,6 +12,7 @@ use rawburn::{
 use crate::{
     engine::{EngineArgs, print_warnings_of},
     interrupt::{INTERRUPTED, stop_on_interrupt},
+    print::{remark, say},
     summary,
 };
 
@@ -117,7 +118,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
     }
     // What a second Ctrl-C leaves is hidden, and the next run removes it.
-    let batch = args.batch().stop_on(stop_on_interrupt()?);
+    let batch = args.batch().stop_on(stop_on_interrupt());
     let ((shared, alone), (note, warnings)) = (args.devices()?, mpsc::channel());
     let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed} gone, {eta} left")?;
     let bar = ProgressBar::new(BAR_STEPS).with_style(style);
@@ -125,7 +126,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Event::Progress(share) => bar.set_position((share * BAR_STEPS as f64) as u64),
         Event::File(report) => bar.suspend(|| summary::print_file(report, args.json)),
         Event::Warning(warning) => {
-            bar.suspend(|| eprintln!("warning: {warning}"));
+            bar.suspend(|| remark!("warning: {warning}"));
             note.send(warning.to_owned()).expect("the receiver outlives the batch");
         }
         _ => {}
@@ -136,9 +137,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     outcome.devices.iter().for_each(print_warnings_of);
     if args.json {
         let warnings: Vec<String> = warnings.try_iter().collect();
-        writeln!(std::io::stdout(), "{:#}", summary::to_json(&outcome, &warnings, seconds))?;
+        say!("{:#}", summary::to_json(&outcome, &warnings, seconds))?;
     } else {
-        eprintln!("{}", summary::to_line(&outcome, seconds));
+        remark!("{}", summary::to_line(&outcome, seconds));
     }
     let [failed, left] = ["failed", "interrupted"].map(|status| summary::count(&outcome, status));
     Ok(ExitCode::from(if left > 0 { INTERRUPTED } else { (failed > 0).into() }))

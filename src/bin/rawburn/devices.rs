@@ -6,7 +6,7 @@ use anyhow::Result;
 use rawburn::{Api, Gpu};
 
 use crate::engine::guarded_options;
-use crate::interrupt::exit_on_interrupt;
+use crate::print::say;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,14 +19,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    exit_on_interrupt()?;
     let adapters = Gpu::list(&guarded_options().api(args.api))?;
     if args.json {
-        println!("{}", serde_json::json!({ "adapters": adapters }));
+        say!("{}", serde_json::json!({ "adapters": adapters }))?;
     } else if adapters.is_empty() {
-        println!("No GPU adapter was found, so rawburn uses the CPU.");
+        say!("No GPU adapter was found, so rawburn uses the CPU.")?;
     } else {
-        adapters.iter().for_each(|adapter| println!("{adapter}, driver {}", adapter.driver));
+        adapters.iter().try_for_each(|adapter| say!("{adapter}, driver {}", adapter.driver))?;
     }
     Ok(ExitCode::SUCCESS)
 }

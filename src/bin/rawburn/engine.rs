@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use rawburn::{Api, BackendKind, Denoiser, Gpu, Info, Net, Options, Precision};
 
+use crate::print::remark;
+
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Model and backend")]
 pub struct EngineArgs {
@@ -49,13 +51,12 @@ impl EngineArgs {
             if !name.trim().eq_ignore_ascii_case("all") {
                 names.push(name.clone());
             } else if [BackendKind::Auto, BackendKind::Wgpu].contains(&self.backend) {
-                let adapters =
-                    Gpu::list(&options).inspect_err(|error| eprintln!("warning: {error}")).unwrap_or_default();
+                let adapters = Gpu::list(&options).inspect_err(|error| remark!("warning: {error}")).unwrap_or_default();
                 let usable = adapters.iter().filter(|adapter| !adapter.software && adapter.api == adapters[0].api);
                 let before = names.len();
                 names.extend(usable.map(|adapter| adapter.index.to_string()));
                 if names.len() == before {
-                    eprintln!("warning: `--device all` found no GPU");
+                    remark!("warning: `--device all` found no GPU");
                 }
             }
         }
@@ -96,7 +97,7 @@ pub fn print_warnings(denoiser: &Denoiser) {
 }
 
 pub fn print_warnings_of(info: &Info) {
-    info.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    info.warnings.iter().for_each(|warning| remark!("warning: {warning}"));
 }
 
 /// Reads `512M`, `1.5 GB` or `2GiB`. Units are powers of 1024.

@@ -8,7 +8,7 @@ use rawburn::Denoiser;
 use rawburn::train::{Config, Evaluation};
 
 use crate::engine::{EngineArgs, print_warnings};
-use crate::interrupt::exit_on_interrupt;
+use crate::print::say;
 use crate::train::{DEFAULT, open_data, open_net};
 
 /// Of the JSON. New fields need no new version; a changed meaning does.
@@ -43,7 +43,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    exit_on_interrupt()?;
     if let Some(sheet) = &args.sheet {
         let is_png = sheet.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"));
         ensure!(is_png, "the sheet {} is not a .png file", sheet.display());
@@ -66,12 +65,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
     if args.json {
         let json = serde_json::json!({"version": VERSION, "files": data.files(), "models": names, "scores": evaluation.scores()});
-        println!("{json}");
+        say!("{json}")?;
     } else {
-        println!("{:<8} {:>7} {:>7}  model", "level", "PSNR", "SSIM");
+        say!("{:<8} {:>7} {:>7}  model", "level", "PSNR", "SSIM")?;
         for score in evaluation.scores() {
             let name = score.model.map_or("(plain demosaic)", |index| &names[index]);
-            println!("{:<8} {:>7.2} {:>7.4}  {name}", score.level, score.psnr, score.ssim);
+            say!("{:<8} {:>7.2} {:>7.4}  {name}", score.level, score.psnr, score.ssim)?;
         }
     }
     args.sheet.iter().try_for_each(|sheet| evaluation.save_sheet(sheet))?;

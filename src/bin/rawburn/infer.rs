@@ -9,7 +9,6 @@ use npyz::WriterBuilder;
 use rawburn::Denoiser;
 
 use crate::engine::{EngineArgs, print_warnings};
-use crate::interrupt::exit_on_interrupt;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,7 +23,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    exit_on_interrupt()?;
     let ([batch, planes, height, width], values) =
         read(&args.input).with_context(|| format!("cannot read {}", args.input.display()))?;
     ensure!(args.output.canonicalize().ok() != args.input.canonicalize().ok(), "the output would replace the input");

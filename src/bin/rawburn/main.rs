@@ -1,5 +1,7 @@
 //! The `rawburn` command.
 
+#![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a closed pipe; see `print`")]
+
 mod bench;
 mod check;
 mod completions;
@@ -12,6 +14,7 @@ mod eval;
 mod infer;
 mod interrupt;
 mod models;
+mod print;
 #[cfg(feature = "remote")]
 mod serve;
 mod store;
@@ -21,7 +24,10 @@ mod train;
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::print::remark;
 
 /// A fast neural denoiser for camera raw photos.
 #[derive(Parser)]
@@ -64,7 +70,15 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == denoise::DECODER_ARGUMENT) {
         return ExitCode::from(u8::from(rawburn::raw::serve_decoder().is_err()));
     }
-    let outcome = match Cli::parse().command {
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        remark!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    interrupt::watch()?;
+    match command {
         Command::Denoise(args) => denoise::run(&args),
         Command::Demo(args) => demo::run(&args),
         #[cfg(feature = "remote")]
@@ -79,9 +93,5 @@ fn main() -> ExitCode {
         Command::Train(args) => train::run(&args),
         #[cfg(feature = "train")]
         Command::Eval(args) => eval::run(&args),
-    };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::FAILURE
-    })
+    }
 }

@@ -1,12 +1,13 @@
 //! `rawburn models`: lists models with their licences, and installs published ones.
 
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use rawburn::Net;
 use serde_json::json;
 
+use crate::print::say;
 use crate::store::{PUBLISHED, Published};
 
 #[derive(clap::Args)]
@@ -55,30 +56,29 @@ fn list(as_json: bool) -> Result<()> {
         let Published { name, networks, licence, .. } = model;
         models.push(json!({"name": name, "networks": networks, "licence": licence, "status": status, "path": path}));
     }
-    let mut out = std::io::stdout();
     if as_json {
-        return Ok(writeln!(out, "{:#}", json!({"version": 1, "models": models}))?);
+        return Ok(say!("{:#}", json!({"version": 1, "models": models}))?);
     }
-    writeln!(out, "{:<16}{:<16}{:<20}STATUS", "NAME", "NETWORKS", "LICENCE")?;
+    say!("{:<16}{:<16}{:<20}STATUS", "NAME", "NETWORKS", "LICENCE")?;
     for model in &models {
         let [name, licence, status] = ["name", "licence", "status"].map(|key| model[key].as_str().unwrap_or("unknown"));
         let networks: Vec<_> =
             model["networks"].as_array().into_iter().flatten().filter_map(|kind| kind.as_str()).collect();
         let place = model["path"].as_str().map(|path| format!(" in {path}")).unwrap_or_default();
-        writeln!(out, "{name:<16}{:<16}{licence:<20}{status}{place}", networks.join(", "))?;
+        say!("{name:<16}{:<16}{licence:<20}{status}{place}", networks.join(", "))?;
     }
     Ok(())
 }
 
 fn install(name: &str, url: Option<&str>, sha256: Option<&str>) -> Result<()> {
     let model = Published::named(name).context("no such model")?;
-    let (url, mut out) = (url.unwrap_or(model.url), std::io::stdout());
-    writeln!(out, "Licence: {}\n{}\n\nDownloading {url}", model.licence, model.terms)?;
+    let url = url.unwrap_or(model.url);
+    say!("Licence: {}\n{}\n\nDownloading {url}", model.licence, model.terms)?;
     let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{wide_bar} {bytes}, {eta} left")?);
     let folder = model.install(url, sha256.unwrap_or(model.sha256), |done, total| {
         total.into_iter().for_each(|total| bar.set_length(total));
         bar.set_position(done);
     });
     bar.finish_and_clear();
-    Ok(writeln!(out, "Installed in {}. Use it with --model {}", folder?.display(), model.name)?)
+    Ok(say!("Installed in {}. Use it with --model {}", folder?.display(), model.name)?)
 }

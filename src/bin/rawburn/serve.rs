@@ -1,12 +1,13 @@
 //! `rawburn serve`: this machine's device, for others.
 
-use std::{io::Write, process::ExitCode, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{process::ExitCode, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use anyhow::{Context, Result};
 use rawburn::Server;
 
 use crate::engine::{EngineArgs, print_warnings_of};
 use crate::interrupt::stop_on_interrupt;
+use crate::print::say;
 
 #[derive(clap::Args)]
 #[command(
@@ -29,10 +30,10 @@ pub fn token() -> Result<String> {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let server = Server::start(&args.listen, &token()?, &args.engine.options())?;
-    let stop = stop_on_interrupt()?;
+    let stop = stop_on_interrupt();
     let info = server.prepare(&args.engine.net()?)?;
     print_warnings_of(&info);
-    writeln!(std::io::stdout(), "serving {info} at {}", server.address())?;
+    say!("serving {info} at {}", server.address())?;
     while !stop.load(Relaxed) {
         std::thread::sleep(Duration::from_millis(100));
     }

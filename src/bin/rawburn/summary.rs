@@ -1,9 +1,11 @@
 //! What `rawburn denoise` says of its files, as lines or as JSON.
 
-use std::{io::Write, path::Path};
+use std::path::Path;
 
 use rawburn::raw::{Outcome, RawError, Report, Summary};
 use serde_json::{Value, json};
+
+use crate::print::{remark, say};
 
 fn status(report: &Report) -> &'static str {
     match report.outcome {
@@ -30,13 +32,13 @@ pub fn print_file(report: &Report, json: bool) {
     let (source, result) = (report.source.display(), report.result.display());
     let line = match &report.outcome {
         Outcome::Failed(RawError::Interrupted) => return,
-        Outcome::Failed(error) => return eprintln!("{}", printable(&format!("error: {source}: {error}"))),
+        Outcome::Failed(error) => return remark!("{}", printable(&format!("error: {source}: {error}"))),
         _ if json => return,
         Outcome::Kept => format!("{source}: kept {result}, which exists; --overwrite replaces it"),
         _ => format!("{source} -> {result}"),
     };
     // A reader that has gone away is no reason to stop the batch.
-    writeln!(std::io::stdout(), "{}", printable(&line)).unwrap_or_default();
+    say!("{}", printable(&line)).unwrap_or_default();
 }
 
 /// The last line of a run.

@@ -10,7 +10,7 @@ use rawburn::train::{Config, Dataset, SensorNoise, Trainer};
 use rawburn::{Net, NetKind};
 
 use crate::engine::EngineArgs;
-use crate::interrupt::exit_on_interrupt;
+use crate::print::remark;
 
 #[derive(clap::Args)]
 #[command(mut_arg("tile", |arg| arg.hide(true)), mut_arg("memory", |arg| arg.hide(true)))]
@@ -48,7 +48,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    exit_on_interrupt()?;
     args.engine
         .threads
         .map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads.min(1024)).build_global())
@@ -59,7 +58,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (net, config) = (open_net(&args.engine, from, args.linear)?, configuration(args)?);
     let data = open_data(&args.data, &config)?;
     let mut trainer = Trainer::new(&net, &data, &config, &args.engine.options())?;
-    eprintln!(
+    remark!(
         "Training {} on {} {} on {}",
         net.manifest().name,
         data.files(),
@@ -68,7 +67,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     );
     if args.resume {
         let found = trainer.resume(&args.output)?;
-        eprintln!(
+        remark!(
             "{} step {}",
             if found { "Resuming at" } else { "There is no checkpoint: starting at" },
             trainer.step()
@@ -80,12 +79,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         bar.set_position(report.step);
         bar.set_message(report.to_string());
         if report.psnr.is_some() {
-            bar.suspend(|| eprintln!("{report}"));
+            bar.suspend(|| remark!("{report}"));
         }
     });
     bar.finish_and_clear();
     outcome?;
-    eprintln!("Wrote {}", args.output.display());
+    remark!("Wrote {}", args.output.display());
     Ok(ExitCode::SUCCESS)
 }
 
@@ -98,7 +97,7 @@ fn configuration(args: &Args) -> Result<Config> {
         let noise = || Ok::<_, anyhow::Error>(SensorNoise::fit(&Photo::open(path)?)?);
         let noise @ SensorNoise { full_scale, read, row, column, .. } =
             noise().with_context(|| format!("cannot fit the noise of {}", path.display()))?;
-        eprintln!("{}: full_scale {full_scale:.0}, read {read:.2}, row {row:.2}, column {column:.2}", path.display());
+        remark!("{}: full_scale {full_scale:.0}, read {read:.2}, row {row:.2}, column {column:.2}", path.display());
         Ok(noise)
     };
     config.noise = config.noise.fitted_to(&args.fit.iter().map(fit).collect::<Result<Vec<_>>>()?);
@@ -120,6 +119,6 @@ pub fn open_net(engine: &EngineArgs, model: &Path, linear: bool) -> Result<Net> 
 
 pub fn open_data(folder: &Path, config: &Config) -> Result<Dataset> {
     let data = Dataset::open(folder, config)?;
-    data.skipped().iter().for_each(|file| eprintln!("warning: passed over {}: {}", file.path.display(), file.cause));
+    data.skipped().iter().for_each(|file| remark!("warning: passed over {}: {}", file.path.display(), file.cause));
     Ok(data)
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use crate::support::shared_gpu;
+use crate::support::{shared_gpu, signal};
 
 fn rawburn(cache: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rawburn"));
@@ -17,13 +17,10 @@ fn markers(cache: &Path) -> Vec<PathBuf> {
     paths.filter(|path| path.extension().is_some_and(|extension| extension == "marker")).collect()
 }
 
-fn signal(child: &Child, name: &str) {
-    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
-}
-
 /// A process that is frozen while it starts a GPU.
-fn starting(cache: &Path) -> Child {
-    let mut child = rawburn(cache, &["bench", "--backend", "wgpu"]).stdout(Stdio::null()).spawn().unwrap();
+fn starting(cache: &Path, subcommand: &str) -> Child {
+    let mut child =
+        rawburn(cache, &[subcommand, "--backend", "wgpu"]).current_dir(cache).stdout(Stdio::null()).spawn().unwrap();
     while markers(cache).is_empty() {
         assert!(child.try_wait().unwrap().is_none(), "it ended with no marker");
         std::thread::sleep(Duration::from_millis(1));
@@ -42,7 +39,7 @@ fn outcome(cache: &Path, arguments: &[&str]) -> (bool, String) {
 #[test]
 fn a_start_that_was_killed_keeps_the_next_off_the_gpu_until_its_marker_is_deleted() {
     let (Some(_), cache) = (shared_gpu(), tempfile::tempdir().unwrap()) else { return };
-    let (cache, mut child) = (cache.path(), starting(cache.path()));
+    let (cache, mut child) = (cache.path(), starting(cache.path(), "bench"));
     assert!(outcome(cache, &["devices"]).0, "a start that is under way blocks nobody");
     child.kill().unwrap();
     child.wait().unwrap();
@@ -57,10 +54,12 @@ fn a_start_that_was_killed_keeps_the_next_off_the_gpu_until_its_marker_is_delete
 #[test]
 fn ctrl_c_leaves_no_marker() {
     let (Some(_), cache) = (shared_gpu(), tempfile::tempdir().unwrap()) else { return };
-    let mut child = starting(cache.path());
-    signal(&child, "INT");
-    signal(&child, "CONT");
-    assert_eq!((child.wait().unwrap().code(), markers(cache.path())), (Some(130), vec![]));
+    for subcommand in ["bench", "check", "demo"] {
+        let mut child = starting(cache.path(), subcommand);
+        signal(&child, "INT");
+        signal(&child, "CONT");
+        assert_eq!((child.wait().unwrap().code(), markers(cache.path())), (Some(130), vec![]), "{subcommand}");
+    }
 }
 
 #[test]

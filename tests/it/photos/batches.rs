@@ -216,7 +216,7 @@ fn ctrl_c_stops_the_command_and_leaves_only_whole_results() {
         .spawn()
         .unwrap();
     std::io::BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    crate::support::signal(&child, "INT");
     assert_eq!(child.wait().unwrap().code(), Some(130));
     let results = scratch.files("out");
     assert!(

@@ -72,3 +72,10 @@ pub fn small_net(kind: NetKind) -> Net {
 pub fn unit_gain() -> Request {
     Request::new().gain(1.0)
 }
+
+/// Sends a signal, such as `INT`.
+#[cfg(all(feature = "cli", unix))]
+pub fn signal(child: &std::process::Child, name: &str) {
+    let kill = format!("kill -{name} {}", child.id());
+    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}

@@ -15,18 +15,21 @@ pub enum Error {
     Device(#[from] DeviceError),
     /// A size, level, region or value of the input is impossible.
     #[error("invalid input: {cause}")]
+    #[non_exhaustive]
     Input {
         /// What is wrong with it.
         cause: String,
     },
     /// An option is out of range, or contradicts another.
     #[error("invalid option: {cause}")]
+    #[non_exhaustive]
     Option {
         /// What is wrong with it.
         cause: String,
     },
     /// The picture needs the other kind of network.
     #[error("this picture needs a {needed:?} network, but the model is a {model:?} one")]
+    #[non_exhaustive]
     WrongKind {
         /// What the picture needs.
         needed: NetKind,

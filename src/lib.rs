@@ -31,6 +31,8 @@ pub mod train;
 
 pub use backends::gpu::{AdapterInfo, Api, Gpu, GpuImage};
 pub use backends::{Auto, Backend, BackendKind, Cpu, DeviceError, Info, KernelBuild, NdArray, Precision, Sample, Wgpu};
+/// The version of Burn whose tensors, devices and modules rawburn takes.
+pub use burn;
 pub use denoiser::{Check, Denoiser, Job, LayerCheck, LayerTime, Options, Pending, Progress, Timing};
 pub use error::Error;
 pub use net::{ColourSpace, Manifest, ModelError, Net, NetKind, RandomNet};

@@ -8,42 +8,49 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub enum DeviceError {
     /// No usable device could be opened.
     #[error("no usable GPU: {cause}")]
+    #[non_exhaustive]
     Unavailable {
         /// Why not.
         cause: String,
     },
     /// The device lacks a feature, or a limit of its is too low.
     #[error("the device cannot run this: {cause}")]
+    #[non_exhaustive]
     Unsupported {
         /// What it lacks.
         cause: String,
     },
     /// An allocation failed.
     #[error("out of memory, asking for {bytes} bytes")]
+    #[non_exhaustive]
     OutOfMemory {
         /// The size of the allocation.
         bytes: u64,
     },
     /// The device was lost, or refused work that it was given.
     #[error("the device was lost: {cause}")]
+    #[non_exhaustive]
     Lost {
         /// The driver's account.
         cause: String,
     },
     /// The device did not finish a tile in time.
     #[error("the device gave no answer for {seconds:.1} s")]
+    #[non_exhaustive]
     TimedOut {
         /// How long it was given.
         seconds: f64,
     },
     /// A library below rawburn panicked.
     #[error("the backend panicked: {message}")]
+    #[non_exhaustive]
     Panicked {
         /// The panic's message.
         message: String,
     },
     /// The device's answer for the check tile is not the CPU's.
     #[error("the device's result differs from the CPU's by {error:.1e} of the peak")]
+    #[non_exhaustive]
     WrongResult {
         /// The largest difference, as a share of the result's peak.
         error: f32,
@@ -53,12 +60,14 @@ pub enum DeviceError {
     NotFinite,
     /// A server cannot listen at its address, or cannot be reached there.
     #[error("{cause}")]
+    #[non_exhaustive]
     Network {
         /// What was tried, and why it failed.
         cause: String,
     },
     /// A server was started with another token.
     #[error("wrong token: the server at {address} was started with another")]
+    #[non_exhaustive]
     WrongToken {
         /// The server.
         address: String,

@@ -6,6 +6,7 @@ mod error;
 mod forward;
 pub(crate) mod gpu;
 mod host;
+mod info;
 mod kind;
 mod planes;
 mod probe;
@@ -17,13 +18,13 @@ mod tile;
 
 pub(crate) use crate::net::peak;
 pub(crate) use engine::{Engine, Flight, Times, within};
-pub use engine::{Info, KernelBuild};
 pub use error::DeviceError;
 #[cfg(feature = "raw")]
 pub(crate) use error::catch;
 pub(crate) use error::{contain, zeroed};
 pub(crate) use forward::{Ops, Watcher, forward};
 pub(crate) use host::Host;
+pub use info::{Info, KernelBuild};
 pub use kind::{Auto, Backend, BackendKind, Cpu, NdArray, Precision, Wgpu};
 pub(crate) use planes::Planes;
 pub(crate) use probe::Probe;

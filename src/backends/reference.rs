@@ -71,11 +71,6 @@ pub(crate) struct Reference {
 }
 
 impl Reference {
-    /// The network on ndarray.
-    pub fn new(net: &Net) -> Result<Self, DeviceError> {
-        Ok(Self::on(net, &ndarray_device()))
-    }
-
     pub fn on(net: &Net, device: &Device) -> Self {
         Self::with_parameters(net, device, net.convs().map(|conv| Parameters::new(conv, device)))
     }
@@ -102,7 +97,9 @@ impl Reference {
 
     /// Runs the whole graph on a batch.
     pub fn forward(&self, input: Tensor<4>, watcher: Option<Watcher>) -> Result<Tensor<4>, DeviceError> {
-        let input = if self.net.root() { input.clone().sign() * input.abs().sqrt() } else { input };
+        // The root's slope is infinite at zero, which would make the gradient of a black sample NaN.
+        let root = |x: Tensor<4>| x.clone().sign() * x.abs().clamp_min(f32::MIN_POSITIVE).sqrt();
+        let input = if self.net.root() { root(input) } else { input };
         forward(&mut &*self, &self.net, input, watcher)
     }
 

@@ -21,9 +21,11 @@ impl Format {
 
 mod sealed {
     pub trait Sealed: bytemuck::Pod + Into<f32> + Send + Sync {
+        #[doc(hidden)]
         const FORMAT: super::Format;
 
         /// Rounds to the nearest value from 0 to `max`. Floats stay as they are.
+        #[doc(hidden)]
         fn quantise(value: f32, max: f32) -> Self;
     }
 }

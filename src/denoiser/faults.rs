@@ -193,6 +193,21 @@ fn a_thread_that_waits_for_a_dead_device_wakes() {
 }
 
 #[test]
+fn a_caller_that_waited_does_not_use_a_device_that_was_given_up_meanwhile() {
+    let (denoiser, _) = faulty(Fault::Lost, usize::MAX, false);
+    let (core, wrong) = (&denoiser.core, DeviceError::WrongResult { error: 1.0 });
+    let rung = core.ladder.rung().unwrap();
+    let turns: Vec<_> = (0..rung.budget.workspaces).map(|_| core.gate.enter(usize::MAX)).collect();
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| denoiser.infer(&[0.5; 16], 2, 2));
+        core.gate.await_queue(1);
+        assert!(core.ladder.recover(&rung, wrong.clone(), None).is_err());
+        drop(turns);
+        assert!(matches!(waiting.join().unwrap(), Err(Error::Device(error)) if error == wrong));
+    });
+}
+
+#[test]
 fn a_device_that_fails_its_check_tile_at_the_start_gives_way() {
     let cpu = Arc::new(Host::cpu(&net()).unwrap());
     let engine = Faulty { inner: cpu.clone(), fault: Fault::WrongNumbers, from_tile: 0, started: Arc::default() };

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::Core;
 use super::ladder::Rung;
-use crate::backends::{Encoding, Flight, Pixels, Probe, Target, Tile, contain};
+use crate::backends::{Encoding, Flight, Pixels, Probe, Samples, Target, Tile, contain};
 use crate::tiles::Geometry;
-use crate::{DeviceError, Error, Frame, Request};
+use crate::{DeviceError, Error, Frame, Precision, Request};
 
 /// Slices shorter than this belong to a host that draws between them.
 const FRAME_SLICE: Duration = Duration::from_millis(20);
@@ -42,7 +42,8 @@ impl Progress {
     }
 }
 
-/// One picture being denoised, in slices that the caller times. Dropping a job cancels it.
+/// One picture being denoised, in slices that the caller times. Dropping a job cancels it, though a tile
+/// that has begun runs to its end.
 #[must_use = "a job does nothing until it is advanced"]
 pub struct Job<'a> {
     core: Arc<Core>,
@@ -123,6 +124,9 @@ impl<'a> Job<'a> {
                 // Whatever was in flight is lost, but stays to be done if this call gives an error and another follows.
                 self.audit = self.first_audit();
                 self.flying.drain(..).rev().for_each(|(tile, _)| self.waiting.push_front(tile));
+                if error == DeviceError::NotFinite && self.input_may_be_to_blame() {
+                    return Err(error.into());
+                }
                 let longest = self.waiting.iter().map(|tile| tile.y.seen.len().max(tile.x.seen.len())).max();
                 let side_cells = longest.map(|pixels| pixels / self.core.net.kind().cell_side());
                 self.move_to(self.core.ladder.recover(&self.rung, error, side_cells)?);
@@ -132,6 +136,11 @@ impl<'a> Job<'a> {
             }
         }
         Ok(self.progress())
+    }
+
+    /// Samples on a GPU are never inspected. Past f32 there is only the CPU, which could not read them anyway.
+    fn input_may_be_to_blame(&self) -> bool {
+        matches!(self.frame.source.samples, Samples::Gpu(_)) && self.rung.engine.info().precision == Precision::F32
     }
 
     /// Starts a tile if there is room for one, or else waits for the oldest and delivers it.

@@ -76,6 +76,15 @@ fn warn(warnings: &mut Vec<String>, warning: String) {
     warnings.push(warning);
 }
 
+/// Runs `work` on threads that no caller's task can be on or be waiting for.
+fn apart<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+    let pool = rayon::ThreadPoolBuilder::new()
+        .build()
+        .map_err(|error| DeviceError::Unavailable { cause: error.to_string() })?;
+    let joined = std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join());
+    joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 /// Takes steps until one opens, after `failure` if there was one.
 fn descend(
     steps: &mut VecDeque<Step>,
@@ -160,7 +169,7 @@ impl Ladder {
             _ => {
                 // Opening uses rayon. On a worker's own stack it could pick up a task that wants this lock.
                 let (below, warnings, cause) = (&mut state.below, &mut state.warnings, Some(error.clone()));
-                let opened = super::apart(|| descend(below, cause, |engine| plan(engine, MAX_SIDE_CELLS), warnings));
+                let opened = apart(|| descend(below, cause, |engine| plan(engine, MAX_SIDE_CELLS), warnings));
                 opened.inspect_err(|_| {
                     let unfit = ends_device(&error) || matches!(error, DeviceError::WrongResult { .. });
                     state.broken = unfit.then_some(error);

@@ -1,5 +1,6 @@
 //! [`Denoiser`]: the front door.
 
+mod adapters;
 mod budget;
 mod check;
 #[cfg(test)]
@@ -30,8 +31,8 @@ pub use timing::{LayerTime, Timing};
 use crate::backends::{Engine, contain, within};
 use crate::tiles::Geometry;
 use crate::{Auto, Backend, BackendKind, DeviceError, Error, Gpu, Info, Net};
-use gate::Gate;
-use ladder::{Ladder, Step};
+use gate::{Gate, Turn};
+use ladder::{Ladder, Rung, Step};
 
 /// More threads than this is a slip of the keyboard.
 const MAX_THREADS: usize = 1024;
@@ -54,25 +55,21 @@ struct Core {
     pool: Option<rayon::ThreadPool>,
 }
 
-/// Runs `work` on threads that no caller's task can be on or be waiting for.
-fn apart<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
-    let pool = rayon::ThreadPoolBuilder::new()
-        .build()
-        .map_err(|error| DeviceError::Unavailable { cause: error.to_string() })?;
-    let joined = std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join());
-    joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
 impl Core {
     /// Runs `work` in the denoiser's own threads, if it has any.
     fn in_pool<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         within(self.pool.as_ref(), work)
     }
 
+    /// Waits for a workspace. The engine is the one in use after the wait, since another caller may have given one up.
+    fn enter(&self) -> Result<(Turn<'_>, Rung), Error> {
+        let workspaces = self.ladder.rung()?.budget.workspaces;
+        Ok((self.gate.enter(workspaces), self.ladder.rung()?))
+    }
+
     /// Runs `work` on the engine in use, and again on each that takes over from a failure.
     fn with_engine<T: Send>(&self, work: impl Fn(&dyn Engine) -> Result<T, DeviceError> + Sync) -> Result<T, Error> {
-        let mut rung = self.ladder.rung()?;
-        let _turn = self.gate.enter(rung.budget.workspaces);
+        let (_turn, mut rung) = self.enter()?;
         loop {
             match self.in_pool(|| contain(|| work(&*rung.engine))) {
                 Ok(value) => return Ok(value),

@@ -37,7 +37,7 @@ impl Options {
         Self { backend, ..self }
     }
 
-    /// Chooses the number format.
+    /// Chooses the number format. Only a GPU has f16, so naming that counts as naming the backend: nothing takes over.
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
     }
@@ -85,7 +85,8 @@ impl Options {
         Self { backend: BackendKind::Remote, remote, ..self }
     }
 
-    /// Sets how long a device may take over a tile before it is given up. The default is a minute, or five for a server.
+    /// Sets how long a device may take to answer before it is given up. On a GPU that includes the tiles queued ahead,
+    /// which are three at most for each caller. The default is a minute, or five for a server.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
     }

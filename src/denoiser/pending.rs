@@ -15,6 +15,9 @@ use crate::{Backend, Error, Frame, Request, Sample};
 /// How often a worker reports its progress and looks for a cancellation.
 const SLICE: Duration = Duration::from_millis(10);
 
+/// How often a rayon worker that waits for a result looks for other tasks.
+const NAP: Duration = Duration::from_millis(1);
+
 /// The buffer that [`Pending::wait_into`] last emptied, for the next result to be made in.
 #[derive(Default)]
 pub(super) struct Spare(Mutex<Option<Box<dyn Any + Send>>>);
@@ -91,13 +94,28 @@ impl<T> Shared<T> {
         waker.into_iter().for_each(Waker::wake);
     }
 
+    /// Does the work on this thread, unless another has it.
+    fn run(&self) {
+        if let Some(work) = self.claim() {
+            // The work, and its hold on the device, is gone before anyone hears that it has ended.
+            self.finish(contain(|| Ok(work(self))).unwrap_or_else(|error| Err(error.into())));
+        }
+    }
+
     fn wait(&self) -> Outcome<T> {
-        let mut state = self.state();
+        // A rayon worker that only slept could be the thread that this picture, or one before it, is waiting for.
+        let helps = rayon::current_thread_index().is_some();
+        if helps {
+            self.run();
+        }
         loop {
+            let mut state = self.state();
             match state.take() {
                 Some(outcome) => return outcome,
-                None => state = self.finished.wait(state).unwrap_or_else(PoisonError::into_inner),
+                None if helps => drop(self.finished.wait_timeout(state, NAP)),
+                None => drop(self.finished.wait(state)),
             }
+            while rayon::yield_now() == Some(rayon::Yield::Executed) {}
         }
     }
 }
@@ -114,6 +132,8 @@ pub struct Pending<T> {
 
 impl<B: Backend> Denoiser<B> {
     /// Begins [`denoise`](Self::denoise) on another thread, with a copy of the frame. Pictures are taken in order.
+    ///
+    /// A frame on a GPU is not copied: leave its image unchanged until the result is ready.
     ///
     /// ```
     /// # use rawburn::{Bayer, Cpu, Denoiser, Frame, Net, Request};
@@ -148,10 +168,7 @@ impl<B: Backend> Denoiser<B> {
             (shared.clone(), self.core.gate.clone(), self.core.ladder.rung()?.budget.workspaces);
         self.core.workers.send(move || {
             let _turn = gate.enter(places);
-            if let Some(work) = theirs.claim() {
-                // The work, and its hold on the device, is gone before anyone hears that it has ended.
-                theirs.finish(contain(|| Ok(work(&theirs))).unwrap_or_else(|error| Err(error.into())));
-            }
+            theirs.run();
         })?;
         Ok(Pending { shared, spare: self.core.spare.clone(), samples })
     }

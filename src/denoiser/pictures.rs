@@ -21,6 +21,9 @@ impl<B: Backend> Denoiser<B> {
 
     /// Prepares the same work as [`denoise_into`](Self::denoise_into), to be advanced in slices.
     ///
+    /// For a model whose manifest gives no scale, this first measures the [`gain`](Self::gain), which runs the network.
+    /// A host that must not wait does that once, and passes [`Request::gain`].
+    ///
     /// ```
     /// # use rawburn::{Bayer, Cpu, Denoiser, Frame, Net, Request};
     /// # use std::time::{Duration, Instant};
@@ -57,6 +60,9 @@ impl<B: Backend> Denoiser<B> {
         self.check_request::<T>(frame, request)?;
         if request.planar {
             return Err(Error::input("a result on the GPU is RGBA, and cannot be planar"));
+        }
+        if matches!(frame.source.samples, Samples::Gpu(input) if input == image) {
+            return Err(Error::input("the result cannot go to the image that it is made from"));
         }
         let (rows, columns) = request.bounds(frame)?;
         image.check_shape(T::FORMAT, 4, rows.len(), columns.len()).map_err(Error::input)?;

@@ -4,12 +4,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::Options;
+use super::adapters::no_adapter;
 use super::budget::DEFAULT_SIDE_CELLS;
 use super::ladder::{Opened, Step};
 use super::marker::Marker;
-use crate::backends::gpu::{self, GpuEngine};
+use crate::backends::gpu::GpuEngine;
 use crate::backends::{Host, Probe, contain};
-use crate::{AdapterInfo, BackendKind, DeviceError, Error, Gpu, Net, Precision};
+use crate::{BackendKind, DeviceError, Error, Gpu, Net, Precision};
 
 /// Far longer than the slowest GPU needs for a tile. A software adapter can need minutes.
 const GPU_TIMEOUT: Duration = Duration::from_secs(60);
@@ -103,27 +104,5 @@ impl GpuSteps {
             _ if self.falls_back => Ok(None),
             _ => Err(no_adapter(&self.options)),
         }
-    }
-}
-
-fn no_adapter(options: &Options) -> DeviceError {
-    let cause =
-        if options.selector.is_off() { "it is switched off" } else { "no adapter was found; is a driver installed?" };
-    DeviceError::Unavailable { cause: cause.into() }
-}
-
-impl Gpu {
-    /// The adapters of the API that `options` names, best first.
-    pub fn list(options: &Options) -> Result<Vec<AdapterInfo>, Error> {
-        let options = options.with_environment()?;
-        let _marker = Marker::place(options.marker_folder.as_deref())?;
-        Ok(gpu::list(options.selector.api)?.into_iter().map(|found| found.info).collect())
-    }
-
-    /// Opens the adapter that `options` names, or else the best one, which may be a software adapter.
-    pub fn open(options: &Options) -> Result<Self, Error> {
-        let options = options.with_environment()?;
-        let _marker = Marker::place(options.marker_folder.as_deref())?;
-        Ok(Self::open_found(options.selector.find()?.ok_or_else(|| no_adapter(&options))?)?)
     }
 }

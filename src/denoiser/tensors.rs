@@ -80,8 +80,7 @@ impl<B: Backend> Denoiser<B> {
             )));
         }
         let (geometry, cell) = (Geometry::of(net), net.kind().cell_side());
-        let mut rung = self.core.ladder.rung()?;
-        let _turn = self.core.gate.enter(rung.budget.workspaces);
+        let (_turn, mut rung) = self.core.enter()?;
         loop {
             let attempt = || {
                 let runner = self.core.placed.runner(net, &rung, &input.device())?;
@@ -94,9 +93,11 @@ impl<B: Backend> Denoiser<B> {
             };
             let side_cells = height.max(width).min(rung.budget.side_cells);
             match contain(attempt) {
-                // The tensor's device need not be the denoiser's, so nothing else is held against that.
+                // The tensor's device need not be the denoiser's, and its batch may be to blame, so only this call's
+                // tiles shrink, to half the area.
                 Err(error @ DeviceError::OutOfMemory { .. }) if side_cells > geometry.smallest_side() => {
-                    rung = self.core.ladder.recover(&rung, error, Some(side_cells))?;
+                    rung.budget.side_cells = (side_cells * 7 / 10 / geometry.grid * geometry.grid).max(geometry.smallest_side());
+                    log::warn!("{error}; using tiles of {} cells for this tensor", rung.budget.side_cells);
                 }
                 outcome => return Ok(outcome?),
             }
@@ -104,6 +105,8 @@ impl<B: Backend> Denoiser<B> {
     }
 
     /// A device for tensors that [`forward`](Self::forward) is fastest on: that of the GPU in use, or else ndarray's.
+    ///
+    /// Like any device of Burn's, a GPU then stays open until the process ends.
     pub fn burn_device(&self) -> Device {
         self.gpu().map_or_else(crate::backends::reference::ndarray_device, |gpu| gpu.burn_device())
     }

@@ -10,6 +10,7 @@ use super::NetKind;
 pub enum ModelError {
     /// The file cannot be read.
     #[error("cannot read the model {}", path.display())]
+    #[non_exhaustive]
     Io {
         /// The file.
         path: PathBuf,
@@ -18,12 +19,14 @@ pub enum ModelError {
     },
     /// The file is not a whole, valid model.
     #[error("the model is damaged: {cause}")]
+    #[non_exhaustive]
     Damaged {
         /// What is wrong with it.
         cause: String,
     },
     /// The graph is not one of the U-Nets that the backends run.
     #[error("the model is not supported: node {node:?} ({operator}) {cause}")]
+    #[non_exhaustive]
     Unsupported {
         /// The node's name, or that of its output if it has none.
         node: String,
@@ -34,18 +37,21 @@ pub enum ModelError {
     },
     /// The layers do not fit together, or hold values that cannot be used.
     #[error("the network is not valid: {cause}")]
+    #[non_exhaustive]
     Invalid {
         /// What is wrong, and in which layer.
         cause: String,
     },
     /// The manifest cannot be understood.
     #[error("the model's manifest is not valid: {cause}")]
+    #[non_exhaustive]
     Manifest {
         /// What is wrong with it.
         cause: String,
     },
     /// The model is past one of the stated limits.
     #[error("the model is too large: it has more than {limit} {unit}")]
+    #[non_exhaustive]
     TooLarge {
         /// The most that is accepted.
         limit: u64,
@@ -54,12 +60,14 @@ pub enum ModelError {
     },
     /// There is not enough memory to hold the file.
     #[error("there is no memory for the model's {bytes} bytes")]
+    #[non_exhaustive]
     OutOfMemory {
         /// What was asked for.
         bytes: u64,
     },
     /// The file is valid, but its networks are for another kind of sensor.
     #[error("the model holds no {wanted} network, only a {found} one")]
+    #[non_exhaustive]
     WrongKind {
         /// The kind that was asked for.
         wanted: NetKind,
@@ -68,6 +76,7 @@ pub enum ModelError {
     },
     /// A module's weights cannot be fetched from its Burn device.
     #[error("cannot read the weights from their device: {cause}")]
+    #[non_exhaustive]
     Device {
         /// What Burn says.
         cause: String,

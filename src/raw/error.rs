@@ -11,6 +11,7 @@ pub enum RawError {
     Read(io::Error),
     /// The system refused to write a result.
     #[error("cannot write {}: {cause}", path.display())]
+    #[non_exhaustive]
     Write {
         /// The result that was not made.
         path: PathBuf,
@@ -22,30 +23,35 @@ pub enum RawError {
     NotRaw,
     /// The file is cut short or contradicts itself.
     #[error("the file is damaged: {cause}")]
+    #[non_exhaustive]
     Damaged {
         /// What is wrong with it.
         cause: String,
     },
     /// The file is sound, but of a kind that cannot be denoised.
     #[error("not supported: {what}")]
+    #[non_exhaustive]
     Unsupported {
         /// The sensor, compression or camera.
         what: String,
     },
     /// The file passes a stated limit.
     #[error("too large: {what}")]
+    #[non_exhaustive]
     TooLarge {
         /// The size and its limit.
         what: String,
     },
     /// A picture does not fit in memory.
     #[error("out of memory: cannot allocate {} MB", bytes.div_ceil(1_000_000))]
+    #[non_exhaustive]
     OutOfMemory {
         /// The size of the allocation that failed.
         bytes: usize,
     },
     /// The model has no network for this kind of photo.
     #[error("{sensor} files need a {needs} network and the model has none: pass one with --model")]
+    #[non_exhaustive]
     NoNetwork {
         /// The photo's sensor.
         sensor: super::Sensor,
@@ -54,6 +60,7 @@ pub enum RawError {
     },
     /// A setting does not suit this photo or batch.
     #[error("{cause}")]
+    #[non_exhaustive]
     Setting {
         /// Which setting, and why.
         cause: String,

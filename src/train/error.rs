@@ -11,18 +11,21 @@ use crate::{DeviceError, ModelError};
 pub enum TrainError {
     /// A setting is unknown, out of range, or does not suit the network.
     #[error("invalid configuration: {cause}")]
+    #[non_exhaustive]
     Config {
         /// Which setting, and why.
         cause: String,
     },
     /// The pictures cannot serve.
     #[error("unusable data: {cause}")]
+    #[non_exhaustive]
     Data {
         /// What they lack.
         cause: String,
     },
     /// The system refused to read a file or folder.
     #[error("cannot read {}: {cause}", path.display())]
+    #[non_exhaustive]
     Read {
         /// The file or folder.
         path: PathBuf,
@@ -31,6 +34,7 @@ pub enum TrainError {
     },
     /// A checkpoint is damaged, belongs to another run, or would be lost.
     #[error("the checkpoint {} {cause}", path.display())]
+    #[non_exhaustive]
     Checkpoint {
         /// The file.
         path: PathBuf,
@@ -39,6 +43,7 @@ pub enum TrainError {
     },
     /// The loss or its gradient is no longer finite. The last checkpoint is from before that.
     #[error("the loss is not finite at step {step}: lower the rate")]
+    #[non_exhaustive]
     Diverged {
         /// The steps done.
         step: u64,

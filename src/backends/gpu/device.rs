@@ -193,7 +193,7 @@ impl Opened {
             let now = Instant::now();
             if work.done.load(Ordering::Acquire) {
                 return Ok(true);
-            } else if now - work.at > timeout {
+            } else if now - work.at > timeout || self.registration.stuck.load(Ordering::Relaxed) {
                 self.registration.stuck.store(true, Ordering::Relaxed);
                 return Err(DeviceError::TimedOut { seconds: timeout.as_secs_f64() });
             } else if deadline.is_some_and(|deadline| now >= deadline) {

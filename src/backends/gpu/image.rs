@@ -8,7 +8,7 @@ use crate::backends::{Format, Source, Target, Tile, contain};
 
 /// A picture in the memory of the denoiser's own [`Gpu`]. It needs the usage `COPY_SRC` as an input, and `COPY_DST` as
 /// an output.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GpuImage<'a> {
     /// Rows from the buffer's start, with nothing between them. Its size is a multiple of 4 bytes.

@@ -12,7 +12,7 @@ use self::pixels::Answer;
 pub(super) use pixels::pack;
 
 use super::cpu::CpuNet;
-use super::reference::Reference;
+use super::reference::{Reference, ndarray_device};
 use super::{
     Axis, BackendKind, DeviceError, Engine, Flight, Info, Planes, Precision, Source, Target, Tile, Times, Watcher,
     contain, within,
@@ -42,7 +42,7 @@ impl Host {
     }
 
     pub fn reference(net: &Net) -> Result<Self, DeviceError> {
-        Ok(Self { kernels: Kernels::Reference(Reference::new(net)?), kind: net.kind() })
+        Ok(Self { kernels: Kernels::Reference(Reference::on(net, &ndarray_device())), kind: net.kind() })
     }
 
     /// The fused kernels compute only what the kept pixels depend on.
@@ -109,8 +109,8 @@ impl Engine for Host {
 
 enum HostFlight {
     Packed(Arc<Host>, Planes, Tile),
-    /// On another thread, so that the caller can keep a deadline.
-    Running(Receiver<Result<Answer, DeviceError>>),
+    /// On another thread, so that the caller can keep a deadline. That thread begins only if the input is still here.
+    Running { answer: Receiver<Result<Answer, DeviceError>>, _input: Arc<Planes> },
     Done(Answer),
 }
 
@@ -121,21 +121,21 @@ impl Flight for HostFlight {
                 *self = Self::Done(within(pool, || host.run_tile(input, tile))?);
                 return Ok(true);
             }
-            let (host, input, tile) = (host.clone(), std::mem::take(input), tile.clone());
-            let (sender, receiver) = channel();
+            let (host, input, tile) = (host.clone(), Arc::new(std::mem::take(input)), tile.clone());
+            let ((sender, answer), wanted) = (channel(), Arc::downgrade(&input));
             // The receiver is gone if the job was dropped, and then nobody wants the result.
-            let work = move || drop(sender.send(contain(|| host.run_tile(&input, &tile))));
+            let work = move || drop(wanted.upgrade().map(|input| sender.send(contain(|| host.run_tile(&input, &tile)))));
             match pool {
                 Some(pool) => pool.spawn(work),
                 None => rayon::spawn(work),
             }
-            *self = Self::Running(receiver);
+            *self = Self::Running { answer, _input: input };
         }
-        if let Self::Running(receiver) = self {
+        if let Self::Running { answer, .. } = self {
             // A worker that only slept here could be the one that the tile is queued for.
             rayon::yield_now();
             let patience = deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
-            *self = match receiver.recv_timeout(patience) {
+            *self = match answer.recv_timeout(patience) {
                 Ok(output) => Self::Done(output?),
                 Err(RecvTimeoutError::Timeout) => return Ok(false),
                 Err(RecvTimeoutError::Disconnected) => {

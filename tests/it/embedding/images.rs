@@ -125,9 +125,23 @@ fn an_unfit_image_is_refused_and_the_device_stays_in_use() {
         assert!(refusal(denoiser.denoise::<u8>(&frame(image.into()).unwrap(), &unit_gain())).contains(cause));
     }
     let frame = frame((&sound).into()).unwrap();
-    assert!(refusal(denoiser.job_on_gpu::<u8>(&frame, &unit_gain(), (&sound).into())).contains("COPY_DST"));
+    let unwritable = buffer(&gpu, &[0; 256], BufferUsages::COPY_SRC);
+    assert!(refusal(denoiser.job_on_gpu::<u8>(&frame, &unit_gain(), (&unwritable).into())).contains("COPY_DST"));
+    assert!(refusal(denoiser.job_on_gpu::<u8>(&frame, &unit_gain(), (&sound).into())).contains("it is made from"));
     assert!(refusal(denoiser.job_on_gpu::<u8>(&frame, &unit_gain().planar(), (&sound).into())).contains("planar"));
     let on_cpu = Denoiser::<Cpu>::new(denoiser.net()).unwrap();
     assert!(refusal(on_cpu.denoise::<u8>(&frame, &unit_gain())).contains("runs on CPU"));
     assert_eq!(denoiser.denoise::<u8>(&frame, &rawburn::Request::new()).unwrap().len(), 192);
+}
+
+#[test]
+fn a_sample_that_is_not_a_number_fails_its_picture_and_keeps_the_gpu() {
+    let Some(gpu) = crate::support::shared_gpu() else { return };
+    let denoiser: Denoiser = Denoiser::with_options(&small_net(NetKind::Bayer), &Options::new().gpu(&gpu)).unwrap();
+    let denoise = |sample: f32| {
+        let image = buffer(&gpu, bytemuck::cast_slice(&[sample; 64]), BufferUsages::COPY_SRC);
+        denoiser.denoise::<f32>(&Frame::bayer_on_gpu::<f32>((&image).into(), 8, 8, Bayer::Rggb)?, &unit_gain())
+    };
+    assert!(matches!(denoise(f32::NAN), Err(Error::Device(rawburn::DeviceError::NotFinite))));
+    assert_eq!(denoise(0.5).unwrap().len(), 192);
 }

@@ -56,6 +56,18 @@ fn every_way_of_waiting_gives_the_same_picture_after_the_denoiser_is_gone() {
 }
 
 #[test]
+fn every_thread_of_rayons_pool_may_wait_for_a_picture_at_once() {
+    use rayon::prelude::*;
+    let samples = noise(SIDE * SIDE, 2);
+    for denoiser in denoisers() {
+        let expected = denoiser.denoise::<f32>(&frame(&samples), &unit_gain()).unwrap();
+        (0..4 * rayon::current_num_threads()).into_par_iter().for_each(|_| {
+            assert_eq!(denoiser.submit::<f32>(&frame(&samples), &unit_gain()).unwrap().wait().unwrap(), expected);
+        });
+    }
+}
+
+#[test]
 fn a_reused_buffer_holds_each_new_picture() {
     let denoiser = Denoiser::<Cpu>::new(&small_net(NetKind::Bayer)).unwrap();
     for (seed, side) in [SIDE, SIDE, 10].into_iter().enumerate() {

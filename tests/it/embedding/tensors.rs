@@ -88,6 +88,17 @@ fn gradients_reach_the_input_on_a_device_with_autodiff() {
 }
 
 #[test]
+#[cfg(feature = "train")]
+fn a_black_sample_has_a_finite_gradient() {
+    let net = rawburn::RandomNet::new(NetKind::Bayer).widths(&[4]).root(true).build().unwrap();
+    let denoiser = Denoiser::<Cpu>::new(&net).unwrap();
+    let input = tensor([1, 4, 6, 6], &denoiser.burn_device().autodiff()).clamp_min(0.0).detach().require_grad();
+    assert!(values(input.clone()).contains(&0.0));
+    let slopes = values(input.grad(&denoiser.forward(input.clone()).unwrap().sum().backward()).unwrap());
+    assert!(slopes.iter().all(|slope| slope.is_finite()) && slopes.iter().any(|&slope| slope != 0.0));
+}
+
+#[test]
 fn a_tensor_of_the_wrong_shape_is_refused() {
     let denoiser = Denoiser::<Cpu>::new(&small_net(NetKind::Bayer)).unwrap();
     for dims in [[1, 3, 4, 4], [0, 4, 4, 4]] {

@@ -125,7 +125,9 @@ impl Options {
         let variable =
             |name| std::env::var(name).ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
         let mut options = self.clone();
-        options.selector.device = options.selector.device.or_else(|| variable("RAWBURN_DEVICE"));
+        // `all` is for a batch. Whatever takes one device takes the best.
+        let device = variable("RAWBURN_DEVICE").filter(|name| !name.eq_ignore_ascii_case("all"));
+        options.selector.device = options.selector.device.or(device);
         if let Some(text) = variable("RAWBURN_API").filter(|_| self.selector.api == Api::Auto) {
             let all = [Api::Auto, Api::Vulkan, Api::Metal, Api::Dx12];
             let named = all.into_iter().find(|api| format!("{api:?}").eq_ignore_ascii_case(&text));

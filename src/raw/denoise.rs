@@ -45,7 +45,7 @@ impl Photo {
     ) -> Result<Denoised> {
         let region = settings.region(self)?;
         if !self.sensor().networks().contains(&network.net().kind()) {
-            return Err(no_network(self.sensor()));
+            return Err(RawError::NoNetwork { sensor: self.sensor() });
         }
         memory::refit(&mut pixels, region.width * region.height * 3)?;
         if settings.strength > 0.0 {
@@ -111,8 +111,4 @@ impl Photo {
         highlights::restore(self, region, &mut pixels, scale);
         Denoised::new(self, region, pixels, strength)
     }
-}
-
-pub(super) fn no_network(sensor: Sensor) -> RawError {
-    RawError::NoNetwork { sensor, needs: if sensor.networks()[0] == NetKind::Bayer { "Bayer" } else { "linear" } }
 }

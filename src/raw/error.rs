@@ -50,13 +50,11 @@ pub enum RawError {
         bytes: usize,
     },
     /// The model has no network for this kind of photo.
-    #[error("{sensor} files need a {needs} network and the model has none: pass one with --model")]
+    #[error("{sensor} files need a {} network and the model has none: pass one with --model", sensor.networks()[0])]
     #[non_exhaustive]
     NoNetwork {
         /// The photo's sensor.
         sensor: super::Sensor,
-        /// The kind of network that it takes.
-        needs: &'static str,
     },
     /// A setting does not suit this photo or batch.
     #[error("{cause}")]

@@ -37,6 +37,7 @@ mod tiff;
 mod training;
 
 pub use batch::{Batch, Event, Outcome, Report, Shard, Stages, Summary, Written, serve_decoder};
+#[doc(hidden)]
 pub use demo::{Demo, demo};
 pub use denoised::Denoised;
 pub use error::RawError;

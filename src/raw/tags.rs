@@ -29,6 +29,9 @@ pub(super) const DESCRIPTIVE: [u16; 14] = [
     tag::IPTC,
 ];
 
+/// EXIF tags that TIFF/EP, and so a DNG from Android, puts in the first directory.
+const SHOOTING: [u16; 5] = [tag::EXPOSURE_TIME, tag::F_NUMBER, tag::ISO, tag::DATE_TIME_ORIGINAL, tag::FOCAL_LENGTH];
+
 /// Whether a tag says how the source's samples were stored, or where, or what they summed to.
 fn is_about_storage(tag: u16) -> bool {
     matches!(
@@ -66,17 +69,31 @@ pub(super) struct Tags {
     pub raw: Directory,
     pub exif: Directory,
     pub gps: Directory,
+    /// What could not be read, and why.
+    pub lost: Vec<String>,
 }
 
 impl Tags {
-    /// Reads the EXIF and GPS directories that `root` points to.
-    pub fn read_exif(&mut self, reader: &mut Reader) -> Result<()> {
-        if let Some(exif) = reader.child(&self.root, tag::EXIF)? {
+    /// Reads the EXIF and GPS directories that `root` points to. A picture is worth having without them.
+    pub fn read_exif(&mut self, reader: &mut Reader) {
+        let [exif, gps] = [tag::EXIF, tag::GPS].map(|tag| reader.child(&self.root, tag));
+        if let Some(exif) = self.or_lose("EXIF tags", exif).flatten() {
             self.exif = exif.directory;
             self.stow_maker_note(reader.order, exif.note_offset);
         }
-        self.gps = reader.child(&self.root, tag::GPS)?.map(|gps| gps.directory).unwrap_or_default();
-        Ok(())
+        self.gps = self.or_lose("GPS tags", gps).flatten().map(|gps| gps.directory).unwrap_or_default();
+    }
+
+    /// What was read, or else `None` after noting its loss.
+    pub fn or_lose<T>(&mut self, what: &str, read: Result<T>) -> Option<T> {
+        read.inspect_err(|error| self.lost.push(format!("its {what} cannot be read ({error})"))).ok()
+    }
+
+    /// Takes the descriptive, EXIF and GPS tags that it lacks from another account of the same photo.
+    pub fn complete_from(&mut self, other: Self) {
+        for (to, from) in [(&mut self.root, other.root), (&mut self.exif, other.exif), (&mut self.gps, other.gps)] {
+            from.values.into_iter().for_each(|(tag, value)| to.offer(tag, value));
+        }
     }
 
     /// A maker's note holds offsets into its first file. Adobe's wrapping records them, so that readers still can.
@@ -122,6 +139,7 @@ impl Tags {
         if let Some(xmp) = tags.root.values.get_mut(&tag::XMP) {
             set_upright(&mut xmp.bytes);
         }
+        self.root.only(&SHOOTING).values.into_iter().for_each(|(tag, value)| tags.exif.offer(tag, value));
         tags.exif.remove(&[tag::MAKER_NOTE, tag::EXIF_CFA_PATTERN]);
         tags.exif.offer(tag::EXIF_VERSION, Value::undefined(*b"0232"));
         tags.exif.offer(tag::FLASHPIX_VERSION, Value::undefined(*b"0100"));
@@ -161,7 +179,7 @@ impl Tags {
         let root = reader.root()?.directory;
         let raw = reader.child(&root, tag::SUB_IFDS)?.map(|raw| raw.directory).unwrap_or_default();
         let mut tags = Self { root, raw, ..Self::default() };
-        tags.read_exif(&mut reader)?;
+        tags.read_exif(&mut reader);
         Ok(tags)
     }
 }

@@ -9,7 +9,7 @@ use rawburn::{Bayer, Denoiser, Frame, NetKind, Request};
 use serde_json::json;
 
 use crate::engine::{EngineArgs, print_warnings};
-use crate::print::say;
+use crate::print::{JSON_VERSION, say};
 
 /// As for photos from files.
 const MAX_MEGAPIXELS: f64 = 500.0;
@@ -52,7 +52,7 @@ fn network(args: &Args) -> Result<()> {
     print_warnings(&denoiser);
     if args.json {
         let mut report = serde_json::to_value(&timing)?;
-        report["engine"] = json!(denoiser.info());
+        (report["version"], report["engine"]) = (json!(JSON_VERSION), json!(denoiser.info()));
         say!("{report}")?;
         return Ok(());
     }
@@ -92,7 +92,8 @@ fn photo(args: &Args, megapixels: f64) -> Result<()> {
     let ms = times[times.len() / 2].as_secs_f64() * 1e3;
     print_warnings(&denoiser);
     if args.json {
-        say!("{}", json!({ "width": width, "height": height, "ms_per_photo": ms, "engine": denoiser.info() }))?;
+        let engine = denoiser.info();
+        say!("{}", json!({"version": JSON_VERSION, "width": width, "height": height, "ms_per_photo": ms, "engine": engine}))?;
     } else {
         say!("{width}x{height} on {}: {ms:.1} ms per photo", denoiser.info())?;
     }

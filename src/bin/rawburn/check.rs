@@ -6,7 +6,7 @@ use anyhow::Result;
 use rawburn::{Auto, Denoiser};
 
 use crate::engine::{EngineArgs, print_warnings_of};
-use crate::print::say;
+use crate::print::{JSON_VERSION, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +21,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let check = Denoiser::<Auto>::check(&args.engine.net()?, &args.engine.options())?;
     print_warnings_of(&check.engine);
     if args.json {
-        say!("{}", serde_json::to_string(&check)?)?;
+        let mut report = serde_json::to_value(&check)?;
+        report["version"] = JSON_VERSION.into();
+        say!("{report}")?;
     } else {
         say!("{} against ndarray, as shares of each layer's peak\n", check.engine)?;
         check.layers.iter().try_for_each(|layer| say!("{:<20} {:.1e}", layer.name, layer.error))?;

@@ -28,7 +28,7 @@ pub const EXAMPLES: &str = "\
 Examples:
   rawburn denoise IMG_0001.CR3                     writes IMG_0001-denoised.dng beside it
   rawburn denoise shoot --recursive -o clean       a whole tree; run it again to resume
-  rawburn denoise IMG_0001.CR3 -o IMG_0001.jpg     a picture to share
+  rawburn denoise IMG_0001.CR3 -o share.jpg        a picture to share
   rawburn denoise IMG_0001.CR3 --crop 2000,1500,800,600 --compare --strength 0.8 -o trial.png
   rawburn denoise IMG_0001.CR3 --model rawnind     after `rawburn models install rawnind`";
 

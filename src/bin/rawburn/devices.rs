@@ -6,7 +6,7 @@ use anyhow::Result;
 use rawburn::{Api, Gpu};
 
 use crate::engine::guarded_options;
-use crate::print::say;
+use crate::print::{JSON_VERSION, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +21,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let adapters = Gpu::list(&guarded_options().api(args.api))?;
     if args.json {
-        say!("{}", serde_json::json!({ "adapters": adapters }))?;
+        say!("{}", serde_json::json!({ "version": JSON_VERSION, "adapters": adapters }))?;
     } else if adapters.is_empty() {
         say!("No GPU adapter was found, so rawburn uses the CPU.")?;
     } else {

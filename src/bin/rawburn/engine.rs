@@ -47,8 +47,9 @@ impl EngineArgs {
     /// API would offer the same GPUs again.
     pub fn each_device(&self) -> Vec<Options> {
         let (options, mut names) = (self.on_any_device(), Vec::new());
-        for name in &self.device {
-            if !name.trim().eq_ignore_ascii_case("all") {
+        let all = std::env::var("RAWBURN_DEVICE").ok().filter(|name| self.device.is_empty() && is_all(name));
+        for name in self.device.iter().chain(&all) {
+            if !is_all(name) {
                 names.push(name.clone());
             } else if [BackendKind::Auto, BackendKind::Wgpu].contains(&self.backend) {
                 let adapters = Gpu::list(&options).inspect_err(|error| remark!("warning: {error}")).unwrap_or_default();
@@ -83,6 +84,10 @@ impl EngineArgs {
     pub fn net(&self) -> Result<Net> {
         self.nets()?.into_iter().max_by_key(|net| net.kind().planes()).context("the model holds no network")
     }
+}
+
+fn is_all(device: &str) -> bool {
+    device.trim().eq_ignore_ascii_case("all")
 }
 
 /// Options that keep the driver's marker file in the user's cache folder.

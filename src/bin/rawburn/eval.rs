@@ -8,11 +8,8 @@ use rawburn::Denoiser;
 use rawburn::train::{Config, Evaluation};
 
 use crate::engine::{EngineArgs, print_warnings};
-use crate::print::say;
+use crate::print::{JSON_VERSION, say};
 use crate::train::{DEFAULT, open_data, open_net};
-
-/// Of the JSON. New fields need no new version; a changed meaning does.
-const VERSION: u32 = 1;
 
 #[derive(clap::Args)]
 #[command(mut_arg("model", |arg| arg.hide(true)))]
@@ -64,7 +61,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     models.iter().for_each(print_warnings);
     let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
     if args.json {
-        let json = serde_json::json!({"version": VERSION, "files": data.files(), "models": names, "scores": evaluation.scores()});
+        let json = serde_json::json!({"version": JSON_VERSION, "files": data.files(), "models": names, "scores": evaluation.scores()});
         say!("{json}")?;
     } else {
         say!("{:<8} {:>7} {:>7}  model", "level", "PSNR", "SSIM")?;

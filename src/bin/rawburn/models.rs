@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rawburn::Net;
 use serde_json::json;
 
-use crate::print::say;
+use crate::print::{JSON_VERSION, say};
 use crate::store::{PUBLISHED, Published};
 
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 fn list(as_json: bool) -> Result<()> {
     let built_in = |net: Net| {
         let (name, licence) = (&net.manifest().name, &net.manifest().licence);
-        json!({"name": name, "networks": [net.kind()], "licence": licence, "status": "built in"})
+        json!({"name": name, "networks": [net.kind()], "licence": licence, "status": "built in", "path": null})
     };
     let mut models = Vec::from([Net::shipped(), Net::shipped_linear()].map(built_in));
     for model in &PUBLISHED {
@@ -57,7 +57,7 @@ fn list(as_json: bool) -> Result<()> {
         models.push(json!({"name": name, "networks": networks, "licence": licence, "status": status, "path": path}));
     }
     if as_json {
-        return Ok(say!("{:#}", json!({"version": 1, "models": models}))?);
+        return Ok(say!("{:#}", json!({"version": JSON_VERSION, "models": models}))?);
     }
     say!("{:<16}{:<16}{:<20}STATUS", "NAME", "NETWORKS", "LICENCE")?;
     for model in &models {

@@ -1,5 +1,8 @@
 //! Printing. The standard macros panic when their reader has gone away, which is no reason to lose a run.
 
+/// Of what `--json` prints. New fields need no new version; a changed meaning does.
+pub const JSON_VERSION: u32 = 1;
+
 /// A line of results, on standard output. Failing to write it is an error.
 macro_rules! say {
     ($($format:tt)*) => {

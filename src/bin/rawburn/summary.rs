@@ -5,7 +5,7 @@ use std::path::Path;
 use rawburn::raw::{Outcome, RawError, Report, Summary};
 use serde_json::{Value, json};
 
-use crate::print::{remark, say};
+use crate::print::{JSON_VERSION, remark, say};
 
 fn status(report: &Report) -> &'static str {
     match report.outcome {
@@ -30,6 +30,9 @@ fn printable(text: &str) -> String {
 
 pub fn print_file(report: &Report, json: bool) {
     let (source, result) = (report.source.display(), report.result.display());
+    if let Outcome::Written(written) = &report.outcome {
+        written.warnings.iter().for_each(|warning| remark!("{}", printable(&format!("warning: {source}: {warning}"))));
+    }
     let line = match &report.outcome {
         Outcome::Failed(RawError::Interrupted) => return,
         Outcome::Failed(error) => return remark!("{}", printable(&format!("error: {source}: {error}"))),
@@ -61,7 +64,7 @@ pub fn to_json(summary: &Summary, warnings: &[String], seconds: f64) -> Value {
             Outcome::Written(written) => {
                 (file["width"], file["height"]) = (json!(written.width), json!(written.height));
                 (file["sensor"], file["model"]) = (json!(written.sensor), json!(written.model));
-                file["device"] = json!(written.device);
+                (file["device"], file["warnings"]) = (json!(written.device), json!(written.warnings));
                 (file["compare"], file["seconds"]) =
                     (json!(written.comparison.as_deref().map(text)), json!(written.seconds));
             }
@@ -76,5 +79,5 @@ pub fn to_json(summary: &Summary, warnings: &[String], seconds: f64) -> Value {
         stages[stage] =
             json!(files.iter().filter_map(|file| file["seconds"][stage].as_f64()).fold(0.0, |sum, part| sum + part));
     }
-    json!({"version": 1, "devices": summary.devices, "warnings": warnings, "seconds": stages, "files": files})
+    json!({"version": JSON_VERSION, "devices": summary.devices, "warnings": warnings, "seconds": stages, "files": files})
 }

@@ -6,11 +6,12 @@ use std::{
     path::Path,
     sync::{Mutex, Once, atomic::Ordering::Relaxed},
     thread::Scope,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use super::{
-    Batch, Stages, Written,
+    Batch, Outcome, Stages, Written,
+    any_device::AnyDevice,
     devices::Devices,
     isolate::Worker,
     lock,
@@ -19,10 +20,9 @@ use super::{
     room::{Buffers, Room},
 };
 use crate::{
-    Denoiser, Frame, Net, Request, Sample,
+    Net, Region,
     raw::{
         Denoised, Photo, Sensor,
-        denoise::{Network, no_network},
         error::{RawError, Result},
         memory,
         output::{self, Existing},
@@ -31,23 +31,17 @@ use crate::{
     },
 };
 
-/// How often a running job reports progress and looks for a request to stop.
-const SLICE: Duration = Duration::from_millis(100);
-
-/// The part of a file's progress that the network stands for.
-const NETWORK_SHARE: f64 = 0.95;
-
 /// What the files of a batch share.
 pub struct Shared<'a> {
     batch: &'a Batch,
-    nets: &'a [Net],
+    pub nets: &'a [Net],
     /// For each network, whether a file has begun to open it.
     asked: Vec<Once>,
     room: Room,
     /// Decoding processes with nothing to do.
     workers: Mutex<Vec<Worker>>,
-    devices: &'a Devices<'a>,
-    progress: &'a Progress<'a>,
+    pub devices: &'a Devices<'a>,
+    pub progress: &'a Progress<'a>,
 }
 
 /// Hands the time since it was last asked to one stage or another.
@@ -67,7 +61,7 @@ impl<'a> Shared<'a> {
     }
 
     /// Makes the result of the `index`th file that needs work.
-    pub fn file<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, index: usize, task: &Task) -> Result<Written> {
+    pub fn file<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, index: usize, task: &Task) -> Result<Outcome> {
         let (mut clock, mut seconds) = (Stopwatch(Instant::now()), Stages::default());
         self.go_on()?;
         let pending = Pending::new(Source::open(&task.source)?)?;
@@ -100,11 +94,14 @@ impl<'a> Shared<'a> {
         self.go_on()?;
 
         let comparison = self.batch.compare.then(|| task.comparison());
-        self.save(task, &picture, &photo, comparison.as_deref())?;
+        let is_new = self.save(task, &picture, &photo, comparison.as_deref())?;
         seconds.encode += clock.lap();
         let (sensor, model, device) = (photo.sensor(), self.nets[net].manifest().name.clone(), network.device);
+        let warnings = photo.tags.lost.clone();
         place.buffers = Buffers { counts: photo.into_spare(), pixels: picture.samples };
-        Ok(Written { width: region.width, height: region.height, sensor, model, device, comparison, seconds })
+        let Region { width, height, .. } = region;
+        let written = Written { width, height, sensor, model, device, comparison, warnings, seconds };
+        Ok(if is_new { Outcome::Written(written) } else { Outcome::Kept })
     }
 
     fn decode(&self, pending: Pending, task: &Task, spare: Vec<u16>) -> Result<Photo> {
@@ -118,66 +115,26 @@ impl<'a> Shared<'a> {
         stored.and_then(|(raster, tags)| Photo::new(raster, tags))
     }
 
-    fn save(&self, task: &Task, picture: &Denoised, photo: &Photo, comparison: Option<&Path>) -> Result<()> {
+    /// Says whether it wrote the result, as against the comparison alone.
+    fn save(&self, task: &Task, picture: &Denoised, photo: &Photo, comparison: Option<&Path>) -> Result<bool> {
         let existing = if self.batch.overwrite { Existing::Replace } else { Existing::Refuse };
         let is_wanted = |path: &Path| self.batch.overwrite || !path.is_file();
-        if is_wanted(&task.result) {
+        let is_new = is_wanted(&task.result);
+        if is_new {
             output::save(picture, &task.result, task.format, existing)?;
         }
-        match comparison.filter(|path| is_wanted(path)) {
-            Some(path) => output::save_comparison(picture, photo, path, existing),
-            None => Ok(()),
+        if let Some(path) = comparison.filter(|path| is_wanted(path)) {
+            output::save_comparison(picture, photo, path, existing)?;
         }
+        Ok(is_new)
     }
 
-    fn go_on(&self) -> Result<()> {
+    pub fn go_on(&self) -> Result<()> {
         if self.batch.stop.load(Relaxed) || self.devices.has_ended() { Err(RawError::Interrupted) } else { Ok(()) }
     }
 
     fn net_for(&self, sensor: Sensor) -> Result<usize> {
         let of_kind = |kind: &_| self.nets.iter().position(|net| net.kind() == *kind);
-        sensor.networks().iter().find_map(of_kind).ok_or_else(|| no_network(sensor))
-    }
-}
-
-/// A file's network, on whichever device is free; and on the next, if that one fails.
-struct AnyDevice<'a> {
-    shared: &'a Shared<'a>,
-    net: usize,
-    index: usize,
-    waited_seconds: f64,
-    device: Option<usize>,
-}
-
-impl AnyDevice<'_> {
-    fn run_on<T: Sample>(&self, denoiser: &Denoiser, frame: &Frame, request: &Request, pixels: &mut [T]) -> Result<()> {
-        self.shared.go_on()?;
-        let mut job = denoiser.job(frame, request, pixels)?;
-        while !job.progress().is_done() {
-            self.shared.go_on()?;
-            let progress = job.advance(Instant::now() + SLICE)?;
-            self.shared.progress.advance(self.index, NETWORK_SHARE * progress.fraction());
-        }
-        Ok(())
-    }
-}
-
-impl Network for AnyDevice<'_> {
-    fn net(&self) -> &Net {
-        &self.shared.nets[self.net]
-    }
-
-    fn run<T: Sample>(&mut self, frame: &Frame, request: &Request, pixels: &mut [T]) -> Result<()> {
-        loop {
-            let asked = Instant::now();
-            let (turn, (denoiser, device)) = self.shared.devices.take(self.net)?;
-            self.waited_seconds += asked.elapsed().as_secs_f64();
-            self.device = Some(*device);
-            let outcome = self.run_on(denoiser, frame, request, pixels);
-            let Err(RawError::Denoise(error)) = &outcome else { return outcome };
-            if !turn.hand_back(error) {
-                return outcome;
-            }
-        }
+        sensor.networks().iter().find_map(of_kind).ok_or(RawError::NoNetwork { sensor })
     }
 }

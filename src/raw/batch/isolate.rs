@@ -35,7 +35,7 @@ const PIXELS_A_TICK: usize = 50_000;
 
 #[derive(Serialize, Deserialize)]
 enum Answer {
-    Picture { width: usize, height: usize, channels: usize, float: bool, tag_bytes: usize },
+    Picture { width: usize, height: usize, channels: usize, float: bool, tag_bytes: usize, lost: Vec<String> },
     NotRaw,
     Damaged(String),
     Unsupported(String),
@@ -67,8 +67,8 @@ fn answer(path: &Path) -> io::Result<()> {
     };
     match Source::open(path).and_then(Pending::new).and_then(|pending| pending.stored(Vec::new())) {
         Ok((Raster { shape: Shape { width, height, channels }, samples }, tags)) => {
-            let (tags, float) = (tags.to_bytes()?, matches!(samples, Samples::Float(_)));
-            let answer = Answer::Picture { width, height, channels, float, tag_bytes: tags.len() };
+            let (tags, lost, float) = (tags.to_bytes()?, tags.lost, matches!(samples, Samples::Float(_)));
+            let answer = Answer::Picture { width, height, channels, float, tag_bytes: tags.len(), lost };
             say(answer, &[&tags, with_samples!(&samples, samples => bytemuck::cast_slice(samples))])
         }
         Err(RawError::NotRaw) => say(Answer::NotRaw, &[]),
@@ -147,7 +147,7 @@ fn receive(answers: &mut BufReader<ChildStdout>, mut spare: Vec<u16>) -> io::Res
     let mut line = String::new();
     answers.read_line(&mut line)?;
     Ok(match serde_json::from_str(&line)? {
-        Answer::Picture { width, height, channels, float, tag_bytes } => {
+        Answer::Picture { width, height, channels, float, tag_bytes, lost } => {
             let (shape, mut tags) = (Shape { width, height, channels }, vec![0; tag_bytes]);
             answers.read_exact(&mut tags)?;
             let samples = if float {
@@ -158,7 +158,7 @@ fn receive(answers: &mut BufReader<ChildStdout>, mut spare: Vec<u16>) -> io::Res
             match samples {
                 Ok(mut samples) => {
                     answers.read_exact(with_samples!(&mut samples, samples => bytemuck::cast_slice_mut(samples)))?;
-                    Tags::from_bytes(&tags).map(|tags| (Raster { shape, samples }, tags))
+                    Tags::from_bytes(&tags).map(|tags| (Raster { shape, samples }, Tags { lost, ..tags }))
                 }
                 Err(error) => Err(error),
             }

@@ -62,7 +62,7 @@ pub fn run(
             scope.spawn(|| {
                 while let Some((index, (order, task))) = next() {
                     let outcome = match shared.file(scope, index, &task) {
-                        Ok(written) => Outcome::Written(written),
+                        Ok(outcome) => outcome,
                         Err(_) if devices.has_ended() => return,
                         Err(error) => Outcome::Failed(error),
                     };

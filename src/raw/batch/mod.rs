@@ -1,5 +1,6 @@
 //! [`Batch`]: many files, with the devices kept busy.
 
+mod any_device;
 mod devices;
 mod file;
 mod isolate;

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     Batch,
-    search::{self, Found, SUFFIX, identity},
+    search::{self, Found, SUFFIX, has_result_name, identity, is_ours, is_raw, is_result},
 };
 use crate::raw::{
     Format,
@@ -36,18 +36,31 @@ fn joined<const N: usize>(parts: [&OsStr; N]) -> OsString {
 }
 
 pub fn tasks(batch: &Batch) -> Result<Vec<Task>> {
-    let (found, sources) = search::sources(batch)?;
-    let (results, format) = match single_file(batch)? {
+    let ((found, mut sources), single) = (search::sources(batch)?, single_file(batch)?);
+    let (results, format) = match single {
         Some(file) => (vec![file.to_owned()], batch.format.or(Format::from_path(file)).unwrap_or_default()),
         None => {
             let format = batch.format.unwrap_or_default();
             (names(&found, batch.output.as_deref(), format), format)
         }
     };
+    let mut files: Vec<_> = found.into_iter().zip(results).collect();
+    if single.is_none() {
+        // Run again, a pattern such as `*.dng` also matches the results.
+        let planned: HashSet<PathBuf> = files.iter().map(|(_, result)| identity(result)).collect();
+        files.retain(|(found, _)| {
+            let is_named_so = |path: &PathBuf| planned.contains(path) && (!batch.overwrite || is_ours(path));
+            let own = Some(&found.path).filter(|path| has_result_name(path)).map(|path| identity(path));
+            own.filter(is_named_so).is_none_or(|path| !sources.remove(&path))
+        });
+    }
+    // A raw that is no result is somebody's original, even if it is no input, or is one under another letter case.
+    let is_source =
+        |path: &PathBuf| sources.contains(&identity(path)) || (is_raw(path) && !is_result(path) && path.is_file());
     let task = |(found, result): (Found, PathBuf)| {
         let mut task = Task { source: found.path, result, format, fault: found.fault };
         let mut written = [Some(task.result.clone()), batch.compare.then(|| task.comparison())].into_iter().flatten();
-        if let Some(path) = written.find(|path| sources.contains(&identity(path))) {
+        if let Some(path) = written.find(is_source) {
             task.fault.get_or_insert(setting(format!("{} is a source, and is never overwritten", path.display())));
         }
         task
@@ -57,7 +70,7 @@ pub fn tasks(batch: &Batch) -> Result<Vec<Task>> {
         let path = || found.branch.join(found.path.file_name().unwrap_or_default());
         found.fault.is_some() || batch.shard.is_none_or(|shard| shard.holds(&path()))
     };
-    Ok(found.into_iter().zip(results).filter(is_own).map(task).collect())
+    Ok(files.into_iter().filter(is_own).map(task).collect())
 }
 
 /// The output, if it names one file and not a folder.
@@ -94,9 +107,11 @@ fn names(found: &[Found], output: Option<&Path>, format: Format) -> Vec<PathBuf>
         found.iter().map(|found| found.path.file_stem().unwrap_or_default().into()).collect();
     let extension = |path: &Path| path.extension().map(OsStr::to_ascii_lowercase);
     let parent = |path: &Path| Some(identity(path.parent()?).file_name()?.to_owned());
+    // A pattern may also match sidecars and JPEGs, which must not change the raws' names.
+    let (raws, others): (Vec<usize>, Vec<usize>) = (0..found.len()).partition(|&index| is_raw(&found[index].path));
     for mark in [&extension as &dyn Fn(&Path) -> Option<OsString>, &parent] {
         let mut groups: HashMap<String, Vec<usize>> = HashMap::new();
-        (0..found.len()).for_each(|index| groups.entry(key(index, &stems[index])).or_default().push(index));
+        raws.iter().for_each(|&index| groups.entry(key(index, &stems[index])).or_default().push(index));
         for group in groups.into_values().filter(|group| group.len() > 1) {
             let marks: Vec<_> = group.iter().map(|&index| mark(&found[index].path)).collect();
             if marks.iter().any(|mark| *mark != marks[0]) {
@@ -106,16 +121,16 @@ fn names(found: &[Found], output: Option<&Path>, format: Format) -> Vec<PathBuf>
             }
         }
     }
-    let mut taken = HashSet::new();
-    let name = |(index, stem): (usize, OsString)| {
-        let mut free = stem.clone();
+    let (mut taken, mut names) = (HashSet::new(), vec![PathBuf::new(); found.len()]);
+    for index in raws.into_iter().chain(others) {
+        let mut free = stems[index].clone();
         for number in 2.. {
             if taken.insert(key(index, &free)) {
                 break;
             }
-            free = joined([&stem, format!("-{number}").as_ref()]);
+            free = joined([&stems[index], format!("-{number}").as_ref()]);
         }
-        folders[index].join(joined([&free, SUFFIX.as_ref(), ".".as_ref(), format.extension().as_ref()]))
-    };
-    stems.into_iter().enumerate().map(name).collect()
+        names[index] = folders[index].join(joined([&free, SUFFIX.as_ref(), ".".as_ref(), format.extension().as_ref()]));
+    }
+    names
 }

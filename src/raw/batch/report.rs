@@ -37,9 +37,9 @@ pub struct Report {
 pub enum Outcome {
     /// It was.
     Written(Written),
-    /// It was there already.
+    /// It was there already. A comparison that it lacked has been made.
     Kept,
-    /// It was not, and nothing is left of the attempt.
+    /// It was not, or its comparison was not. No part of a file is left.
     Failed(RawError),
 }
 
@@ -55,10 +55,12 @@ pub struct Written {
     pub sensor: Sensor,
     /// The name of the model.
     pub model: String,
-    /// The index in [`Summary::devices`] of what ran it. A strength of 0 needs no device.
+    /// The index in [`Summary::devices`] of what ran it. At a strength of 0, nothing does.
     pub device: Option<usize>,
     /// The before/after picture, if one was asked for.
     pub comparison: Option<PathBuf>,
+    /// What was lost of the source's metadata, and why.
+    pub warnings: Vec<String>,
     /// Where the time went.
     pub seconds: Stages,
 }

@@ -96,11 +96,17 @@ pub(crate) fn is_raw(path: &Path) -> bool {
     path.extension().is_some_and(|extension| known.any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
-/// By its name, or by its tags if it was given another.
-fn is_result(path: &Path) -> bool {
+/// Whether a raw is a result: by its name, or by its tags if it was given another.
+pub fn is_result(path: &Path) -> bool {
+    Format::from_path(path) == Some(Format::Dng) && (has_result_name(path) || is_ours(path))
+}
+
+pub fn has_result_name(path: &Path) -> bool {
+    path.file_stem().unwrap_or_default().to_ascii_lowercase().as_encoded_bytes().ends_with(SUFFIX.as_bytes())
+}
+
+/// Whether a DNG or TIFF file says that rawburn wrote it.
+pub fn is_ours(path: &Path) -> bool {
     let software = || Reader::new(&Source::open(path).ok()?)?.root().ok()?.directory.text(tag::SOFTWARE);
-    let stem = path.file_stem().unwrap_or_default().to_ascii_lowercase();
-    Format::from_path(path) == Some(Format::Dng)
-        && (stem.as_encoded_bytes().ends_with(SUFFIX.as_bytes())
-            || software().is_some_and(|name| name.starts_with(SOFTWARE)))
+    software().is_some_and(|name| name.starts_with(SOFTWARE))
 }

@@ -46,7 +46,7 @@ impl Header {
         };
         let layout = blocks::Layout::new(&raw, reader.order, source)?;
         let mut tags = Tags { root: root.directory, raw, ..Tags::default() };
-        tags.read_exif(&mut reader)?;
+        tags.read_exif(&mut reader);
         Ok(Some(Self { tags, layout }))
     }
 

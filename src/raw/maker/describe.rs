@@ -114,9 +114,7 @@ pub fn metadata(metadata: &RawMetadata, tags: &mut Tags) -> Result<()> {
     let bytes = written().map_err(|error| damaged(error.to_string()))?;
     let mut found = Tags::from_bytes(&bytes)?;
     metadata.rating.into_iter().for_each(|stars| found.root.set_short(tag::RATING, stars as u16));
-    for (to, from) in [(&mut tags.root, found.root), (&mut tags.exif, found.exif), (&mut tags.gps, found.gps)] {
-        from.values.into_iter().for_each(|(tag, value)| to.offer(tag, value));
-    }
+    tags.complete_from(found);
     Ok(())
 }
 

@@ -55,8 +55,10 @@ pub fn decode(source: &Source, mut tags: Tags) -> Result<(Raster, Tags)> {
     memory::check_size(shape.width, shape.height)?;
     describe::image(&image, &mut tags)?;
     // A picture is worth having without these, and rawler has neither for some formats.
-    if let Ok(metadata) = contained(|| decoder.raw_metadata(&file, &params).map_err(translate)) {
-        contained(|| describe::metadata(&metadata, &mut tags)).unwrap_or_else(|error| log::warn!("no EXIF: {error}"));
+    let metadata = contained(|| decoder.raw_metadata(&file, &params).map_err(translate));
+    let described = metadata.and_then(|metadata| contained(|| describe::metadata(&metadata, &mut tags)));
+    if tags.exif.values.is_empty() && !matches!(described, Err(RawError::Unsupported { .. })) {
+        tags.or_lose("EXIF tags", described);
     }
     if let Ok(Some(xmp)) = contained(|| decoder.xpacket(&file, &params).map_err(translate)) {
         describe::xmp(xmp, &mut tags);

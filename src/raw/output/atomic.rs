@@ -43,13 +43,31 @@ pub fn write(path: &Path, existing: Existing, fill: impl FnOnce(&mut Sink) -> io
         fill(&mut sink)?;
         sink.flush()?;
         drop(sink);
-        match existing {
-            Existing::Replace => part.persist(path)?,
-            Existing::Refuse => part.persist_noclobber(path)?,
+        check_closing(part.as_file())?;
+        let named = match existing {
+            Existing::Replace => part.persist(path),
+            // Some disks have neither a rename that refuses to replace, nor hard links.
+            Existing::Refuse => part.persist_noclobber(path).or_else(|refusal| match path.symlink_metadata() {
+                Err(absent) if absent.kind() == io::ErrorKind::NotFound => refusal.file.persist(path),
+                _ => Err(refusal),
+            }),
         };
-        Ok(())
+        named.map(drop).map_err(|refusal| refusal.error)
     };
     attempt().map_err(|cause| RawError::Write { path: path.to_owned(), cause })
+}
+
+/// A network disk may report that it is full only when a file is closed, and dropping a `File` discards that.
+#[cfg(unix)]
+fn check_closing(file: &File) -> io::Result<()> {
+    let copy = std::os::fd::IntoRawFd::into_raw_fd(file.try_clone()?);
+    // SAFETY: nothing else owns this descriptor.
+    if unsafe { libc::close(copy) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+#[cfg(not(unix))]
+fn check_closing(_: &File) -> io::Result<()> {
+    Ok(())
 }
 
 /// Removes the hidden files that killed runs have left beside this result.

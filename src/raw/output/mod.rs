@@ -7,7 +7,7 @@ mod editing;
 mod format;
 mod viewing;
 
-use std::path::Path;
+use std::{io::Write, path::Path};
 
 #[cfg(feature = "train")]
 pub use atomic::sweep;
@@ -53,6 +53,11 @@ pub fn save_comparison(picture: &Denoised, photo: &Photo, path: &Path, existing:
     atomic::write(path, existing, |file| viewing::png(&views, file))
 }
 
+/// Replaces a file with one that is on the disk, so that a power cut leaves one or the other.
 pub fn save_bytes(bytes: &[u8], path: &Path) -> Result<()> {
-    atomic::write(path, Existing::Replace, |file| std::io::Write::write_all(file, bytes))
+    atomic::write(path, Existing::Replace, |file| {
+        file.write_all(bytes)?;
+        file.flush()?;
+        file.get_ref().sync_data()
+    })
 }

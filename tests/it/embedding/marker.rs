@@ -71,4 +71,6 @@ fn the_environment_chooses_the_device_and_the_api() {
         let output = rawburn(cache.path(), &["check", "--backend", "wgpu"]).env(name, value).output().unwrap();
         assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
     }
+    let output = rawburn(cache.path(), &["bench", "--side", "16"]).env("RAWBURN_DEVICE", "all").output().unwrap();
+    assert!(output.status.success() && !String::from_utf8_lossy(&output.stderr).contains("matches"), "{output:?}");
 }

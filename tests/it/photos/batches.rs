@@ -111,7 +111,7 @@ fn one_bad_file_fails_alone_and_the_report_says_so() {
     assert_eq!([&json["version"], &json["files"][2]["width"]], [1, 24]);
     assert_eq!([&json["devices"][0]["backend"], &json["files"][0]["sensor"]], ["cpu", "bayer"]);
     for stage in ["decode", "denoise", "encode"] {
-        assert!(json["files"][0]["seconds"][stage].as_f64() < json["seconds"][stage].as_f64(), "{stage}");
+        assert!(json["files"][0]["seconds"][stage].as_f64().unwrap() < json["seconds"][stage].as_f64().unwrap(), "{stage}");
     }
 }
 
@@ -123,6 +123,7 @@ fn a_rerun_keeps_what_exists_unless_told_to_overwrite() {
     scratch.write("a-denoised.dng", b"edited since");
     let (status, said) = scratch.denoise(". --compare");
     assert!(status == Some(0) && scratch.read("a-denoised.dng") == b"edited since", "{said}");
+    assert!(said.contains("1 denoised") && said.contains("1 kept"), "{said}");
     assert_eq!((width_of(&scratch, "b-denoised.dng"), scratch.files("").len()), (22, 6));
     assert!(scratch.denoise(".").1.contains("2 kept"));
     assert_eq!(scratch.denoise(". --overwrite").0, Some(0));
@@ -130,11 +131,24 @@ fn a_rerun_keeps_what_exists_unless_told_to_overwrite() {
 }
 
 #[test]
+fn a_pattern_that_matches_results_and_sidecars_resumes_as_a_folder_does() {
+    let scratch = Scratch::new();
+    scratch.write("a.dng", &photo(20));
+    scratch.write("a.JPG", b"the camera's own picture");
+    assert_eq!(scratch.denoise("a.JPG a.dng").0, Some(1));
+    for (flag, summary) in [("--threads=1", "1 kept"), ("--overwrite", "1 denoised")] {
+        let (status, said) = scratch.denoise(&format!("a-denoised.dng a.dng {flag}"));
+        assert!(status == Some(0) && said.contains(summary), "{said}");
+        assert_eq!(scratch.files(""), ["a-denoised.dng", "a.JPG", "a.dng"]);
+    }
+}
+
+#[test]
 fn a_source_is_never_overwritten_however_it_is_named() {
     let (scratch, source) = (Scratch::new(), photo(20));
     let path = scratch.write("a.dng", &source);
     scratch.write("a-denoised.dng", &source);
-    let mut runs = vec!["a.dng -o a.dng", "a.dng -o ./new/../a.dng", "a.dng a-denoised.dng"];
+    let mut runs = vec!["a.dng -o a.dng", "a.dng -o ./new/../a.dng", "a.dng a-denoised.dng", "a-denoised.dng -o a.dng"];
     #[cfg(unix)]
     {
         std::os::unix::fs::symlink(&path, scratch.path().join("link.dng")).unwrap();

@@ -161,6 +161,26 @@ fn a_makers_tags_and_note_reach_the_dng() {
 }
 
 #[test]
+fn shooting_data_in_the_first_directory_reaches_a_picture() {
+    let root_tags = exif().into_iter().filter(|(tag, _)| [33434, 33437, 34855, 36867, 37386].contains(tag)).collect();
+    let (file, scratch) = (Dng { root_tags, ..Dng::default() }.bytes(), Scratch::new());
+    let result = scratch.save(&denoised(&file, Settings::new()), "a.jpg", Format::Jpeg);
+    let Some(tags) = programs::exiftool(&[&scratch.write("a.dng", &file), &result]) else { return };
+    assert_carried(&tags[0], &tags[1], "ExposureTime FNumber ISO DateTimeOriginal FocalLength");
+}
+
+#[test]
+fn a_bad_pointer_loses_its_own_tags_alone_and_is_reported() {
+    let (scratch, nowhere) = (Scratch::new(), (34853, longs([1 << 30])));
+    let root_tags = vec![(34665, Field::Directory(4, exif())), nowhere];
+    scratch.write("a.dng", &Dng { root_tags, ..Dng::default() }.bytes());
+    let (status, said) = scratch.denoise("a.dng");
+    assert!(status == Some(0) && said.contains("warning: a.dng: its GPS tags cannot be read"), "{said}");
+    let Some(tags) = programs::exiftool(&[&scratch.path().join("a-denoised.dng")]) else { return };
+    assert_eq!(tags[0]["ISO"], 12800);
+}
+
+#[test]
 fn a_crop_drops_what_is_placed_on_the_whole_picture() {
     let result = denoised(&rich_dng(false), Settings::new().crop(Region { x: 8, y: 8, width: 40, height: 30 }));
     let Some(tags) = programs::exiftool(&[&Scratch::new().save(&result, "a.dng", Format::Dng)]) else { return };

@@ -6,6 +6,7 @@ use rawburn::{Denoiser, Error, Net};
 fn main() -> Result<(), Error> {
     let denoiser: Denoiser = Denoiser::new(&Net::shipped())?;
     let device = denoiser.burn_device();
+    device.seed(0);
 
     // Two grey frames of sensor counts, as a host might hold them: the four sites of a cell last, and odd sides.
     let counts = Tensor::<4>::random([2, 45, 70, 4], Distribution::Normal(4096.0, 300.0), &device);

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 DEPTH = 4
+LICENCE = "MIT OR Apache-2.0"
 
 Weights = Mapping[str, NDArray[np.floating[Any]]]
 
@@ -23,10 +24,13 @@ def read(path: Path) -> Weights:
         return dict(np.load(path))
     content = path.read_bytes()
     start = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:start])
+    metadata = header.pop("__metadata__", {})
+    if metadata.get("rawburn.root") != "true" or json.loads(metadata["rawburn"])["licence"] != LICENCE:
+        raise SystemExit(f"{path} was not trained from a shipped model, whose graph and licence this would give it")
     return {
         name: np.frombuffer(content[start:][slice(*entry["data_offsets"])], "<f4").reshape(entry["shape"])
-        for name, entry in json.loads(content[8:start]).items()
-        if name != "__metadata__"
+        for name, entry in header.items()
     }
 
 
@@ -67,11 +71,14 @@ def export(weights: Weights, name: str) -> onnx.ModelProto:
         x, sides = node("DepthToSpace", [x], "shuffle", blocksize=2, mode="CRD"), ["h2", "w2"]
     node("Mul", [x, node("Abs", [x], "shuffle_magnitude")], "output")
 
+    if unused := weights.keys() - {tensor.name for tensor in initializers}:
+        raise SystemExit(f"the shipped graph has no place for {min(unused)}")
+
     inputs = [helper.make_tensor_value_info("input", TensorProto.FLOAT, ["n", planes, "h", "w"])]
     outputs = [helper.make_tensor_value_info("output", TensorProto.FLOAT, ["n", 3, *sides])]
     graph = helper.make_graph(nodes, name, inputs, outputs, initializers)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
-    manifest = {"version": 1, "name": name, "licence": "MIT OR Apache-2.0", "colour_space": "camera", "scale": 1}
+    manifest = {"version": 1, "name": name, "licence": LICENCE, "colour_space": "camera", "scale": 1}
     model.metadata_props.add(key="rawburn", value=json.dumps(manifest))
     return model
 

@@ -184,7 +184,7 @@ fn a_thread_that_waits_for_a_dead_device_wakes() {
     let (denoiser, started) = faulty(Fault::Hang, 0, true);
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| denoise(&denoiser));
-        while started.load(SeqCst) == 0 {
+        while started.load(SeqCst) == 0 && !waiting.is_finished() {
             std::thread::sleep(Duration::from_millis(1));
         }
         denoise(&denoiser).unwrap();

@@ -8,6 +8,9 @@ use super::ModelError;
 /// Of the stored form. New fields need no new version; a changed meaning does.
 const VERSION: u32 = 1;
 
+/// The key of the manifest among a file's metadata.
+pub(super) const MANIFEST_KEY: &str = "rawburn";
+
 /// The colours that a network works in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -58,21 +61,15 @@ impl Manifest {
         }
     }
 
-    /// Takes over whatever a stored manifest states. Unknown fields are passed over.
-    pub(super) fn updated_from_json(self, json: &str) -> Result<Self, ModelError> {
-        let fields = Value::Object(serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(refuse)?);
-        // Looked at first, since another version's fields may mean something else.
-        if let Some(version) = fields.get("version").filter(|&version| version != VERSION) {
-            return Err(refuse(format!("it has version {version}, and this release reads version {VERSION}")));
-        }
-        let stored = Stored::deserialize(fields).map_err(refuse)?;
+    /// Takes over whatever a stored manifest states.
+    pub(super) fn updated(self, stored: Stored) -> Self {
         let stated = |text: &String| !text.trim().is_empty();
-        Ok(Self {
+        Self {
             name: stored.name.filter(stated).unwrap_or(self.name),
             licence: stored.licence.filter(stated).or(self.licence),
             colour_space: stored.colour_space.unwrap_or(self.colour_space),
             scale: stored.scale.or(self.scale),
-        })
+        }
     }
 
     pub(super) fn to_json(&self) -> String {
@@ -87,14 +84,26 @@ impl Manifest {
 }
 
 /// A manifest as files hold it.
-#[derive(Deserialize)]
-struct Stored {
+#[derive(Default, Deserialize)]
+pub(super) struct Stored {
     name: Option<String>,
     #[serde(alias = "license")]
     licence: Option<String>,
     #[serde(alias = "color_space")]
     colour_space: Option<ColourSpace>,
     scale: Option<f32>,
+}
+
+impl Stored {
+    /// Unknown fields are passed over. Read it before the network, which another version may also have changed.
+    pub fn read(json: Option<&String>) -> Result<Self, ModelError> {
+        let Some(json) = json else { return Ok(Self::default()) };
+        let fields = Value::Object(serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(refuse)?);
+        if let Some(version) = fields.get("version").filter(|&version| version != VERSION) {
+            return Err(refuse(format!("it has version {version}, and this release reads version {VERSION}")));
+        }
+        Self::deserialize(fields).map_err(refuse)
+    }
 }
 
 fn refuse(cause: impl ToString) -> ModelError {

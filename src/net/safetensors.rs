@@ -6,9 +6,9 @@ use half::{bf16, f16};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
+use super::manifest::{MANIFEST_KEY, Stored};
 use super::{Conv, Layer, Manifest, ModelError, Net, NetKind, limits};
 
-const MANIFEST_KEY: &str = "rawburn";
 /// `true` if the graph begins with a signed root and ends by squaring.
 const ROOT_KEY: &str = "rawburn.root";
 /// A JSON list with the activation's slope for each 3x3 convolution.
@@ -109,6 +109,7 @@ fn take_conv(tensors: &mut HashMap<String, TensorView>, name: &str) -> Result<Co
 pub(super) fn read(bytes: &[u8], name: &str) -> Result<Net, ModelError> {
     let damaged = |error| ModelError::damaged(format!("it is not a whole safetensors file: {error}"));
     let metadata = SafeTensors::read_metadata(bytes).map_err(damaged)?.1.metadata().clone().unwrap_or_default();
+    let stored = Stored::read(metadata.get(MANIFEST_KEY))?;
     let mut tensors: HashMap<_, _> = SafeTensors::deserialize(bytes).map_err(damaged)?.tensors().into_iter().collect();
     let depth = (0..).take_while(|merge| tensors.contains_key(&format!("up.{merge}.weight"))).count();
     limits::DEPTH.check(depth)?;
@@ -126,7 +127,6 @@ pub(super) fn read(bytes: &[u8], name: &str) -> Result<Net, ModelError> {
         layers.iter_mut().zip(slopes).for_each(|(layer, slope)| layer.slope = slope);
     }
     let root = metadata.get(ROOT_KEY).map_or(Ok(false), |text| text.trim().to_lowercase().parse());
-    let manifest = Manifest::new(name, kind.usual_colours());
-    let manifest = metadata.get(MANIFEST_KEY).map_or(Ok(manifest.clone()), |json| manifest.updated_from_json(json))?;
+    let manifest = Manifest::new(name, kind.usual_colours()).updated(stored);
     Net::new(layers, kind, root.map_err(|_| wrong(ROOT_KEY, "true or false"))?, manifest)
 }

@@ -40,12 +40,12 @@ impl Batch {
     }
 
     /// Each crop's mean squared error in sRGB, with the curve's straight toe carried on below zero and no clipping.
-    pub fn errors(&self, answer: Tensor<4>) -> Tensor<1> {
+    pub(super) fn errors(&self, answer: Tensor<4>) -> Tensor<1> {
         mean_square(self.differences(answer))
     }
 
-    /// The mean logarithm of the [`errors`](Self::errors), so that a decibel counts the same at every noise level. The
-    /// error of each colour's mean counts fourfold, which keeps levels true.
+    /// The mean logarithm of each crop's squared error in sRGB, so that a decibel counts the same at every noise level.
+    /// The error of each colour's mean counts fourfold, which keeps levels true.
     pub fn loss(&self, answer: Tensor<4>) -> Tensor<1> {
         let differences = self.differences(answer);
         let shifts = mean_square(differences.clone().mean_dim(2));

@@ -1,71 +1,105 @@
-//! Checkpoints: a safetensors file of the parameters and their momentum, with the run's record as JSON in its metadata.
+//! Checkpoints: a safetensors file with the run's record as JSON in its metadata.
+//!
+//! | Tensor | Holds |
+//! |---|---|
+//! | `start` | The network that the run began with, as ONNX |
+//! | `parameters` | Each convolution's weights and then its biases, in the order of execution and at the network's own scale |
+//! | `momentum` | Muon's, in the same order |
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 
 use super::engine::State;
-use super::error::{Result, TrainError, read_file};
+use super::error::{Result, TrainError};
+use super::stored::{checksum, read_file};
 use super::trainer::History;
 use super::{Config, Trainer};
+use crate::Net;
 use crate::backends::contain;
 use crate::raw::save_bytes;
 
 const VERSION: &str = "1";
 const VERSION_KEY: &str = "rawburn.checkpoint";
 const RECORD_KEY: &str = "rawburn.run";
-const TENSORS: [&str; 2] = ["parameters", "momentum"];
-/// Twice the largest network, and the largest header.
-const LARGEST_FILE: u64 = 2_100_000_000;
+const TENSORS: [(&str, Dtype); 3] = [("start", Dtype::U8), ("parameters", Dtype::F32), ("momentum", Dtype::F32)];
+/// Three times the largest network, and the largest header.
+const LARGEST_FILE: u64 = 3_100_000_000;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Record {
-    pub config: Config,
-    pub history: History,
-    /// Checksums of the parameters that the run began with, of its pictures, and of the state in this file.
-    start: u32,
+struct Record {
+    config: Config,
+    history: History,
+    /// Checksums of the run's source files, and of the tensors in this one.
     data: u32,
     state: u32,
 }
 
-pub(super) fn checksum<'a, T: bytemuck::Pod>(parts: impl IntoIterator<Item = &'a [T]>) -> u32 {
-    let mut crc = flate2::Crc::new();
-    parts.into_iter().for_each(|part| crc.update(bytemuck::cast_slice(part)));
-    crc.sum()
+/// A stored run. It holds all that is needed to go on, but for the pictures.
+pub struct Checkpoint {
+    record: Record,
+    start: Net,
+    state: State,
 }
 
-pub(super) fn read(path: &Path) -> Result<(Record, State)> {
-    let bytes = read_file(path, LARGEST_FILE)?;
-    let damaged = |cause: &dyn std::fmt::Display| TrainError::checkpoint(path, format!("is damaged: {cause}"));
-    let (_, header) = SafeTensors::read_metadata(&bytes).map_err(|error| damaged(&error))?;
-    let entry = |key| header.metadata().as_ref().and_then(|entries| entries.get(key)).map(String::as_str);
-    match entry(VERSION_KEY) {
-        Some(VERSION) => {}
-        Some(other) => {
-            return Err(TrainError::checkpoint(
-                path,
-                format!("has version {other}, and this release reads version {VERSION}"),
-            ));
+impl Checkpoint {
+    /// Where [`Trainer::run`] keeps the checkpoint for `output`.
+    pub fn path_for(output: impl AsRef<Path>) -> PathBuf {
+        output.as_ref().with_added_extension("checkpoint")
+    }
+
+    /// Reads a checkpoint, and checks that it is whole.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let bytes = read_file(path, LARGEST_FILE)?;
+        let damaged = |cause: &dyn std::fmt::Display| TrainError::checkpoint(path, format!("is damaged: {cause}"));
+        let (_, header) = SafeTensors::read_metadata(&bytes).map_err(|error| damaged(&error))?;
+        let entry = |key| header.metadata().as_ref().and_then(|entries| entries.get(key)).map(String::as_str);
+        match entry(VERSION_KEY) {
+            Some(VERSION) => {}
+            Some(other) => {
+                let cause = format!("has version {other}, and this release reads version {VERSION}");
+                return Err(TrainError::checkpoint(path, cause));
+            }
+            None => return Err(TrainError::checkpoint(path, "was not written by `rawburn train`")),
         }
-        None => return Err(TrainError::checkpoint(path, "was not written by `rawburn train`")),
+        let record: Record =
+            serde_json::from_str(entry(RECORD_KEY).unwrap_or_default()).map_err(|error| damaged(&error))?;
+        let tensors = SafeTensors::deserialize(&bytes).map_err(|error| damaged(&error))?;
+        let [start, parameters, momentum] =
+            TENSORS.map(|(name, _)| tensors.tensor(name).map(|tensor| tensor.data()).map_err(|error| damaged(&error)));
+        let parts @ [start, parameters, momentum] = [start?, parameters?, momentum?];
+        if checksum(parts) != record.state || parameters.len() != momentum.len() {
+            return Err(damaged(&"its checksum is wrong"));
+        }
+        let start = Net::from_onnx(start).map_err(|error| damaged(&error))?;
+        let [parameters, momentum] = [parameters, momentum].map(bytemuck::pod_collect_to_vec);
+        Ok(Self { record, start, state: State { parameters, momentum } })
     }
-    let record: Record =
-        serde_json::from_str(entry(RECORD_KEY).unwrap_or_default()).map_err(|error| damaged(&error))?;
-    let tensors = SafeTensors::deserialize(&bytes).map_err(|error| damaged(&error))?;
-    let [parameters, momentum] = TENSORS.map(|name| {
-        tensors
-            .tensor(name)
-            .map(|tensor| bytemuck::pod_collect_to_vec::<u8, f32>(tensor.data()))
-            .map_err(|error| damaged(&error))
-    });
-    let (parameters, momentum) = (parameters?, momentum?);
-    if checksum([&parameters[..], &momentum]) != record.state || parameters.len() != momentum.len() {
-        return Err(damaged(&"its checksum is wrong"));
+
+    /// The network that the run began with.
+    pub fn start(&self) -> &Net {
+        &self.start
     }
-    Ok((record, State { parameters, momentum }))
+
+    /// The run's settings.
+    pub fn config(&self) -> &Config {
+        &self.record.config
+    }
+
+    /// The steps done.
+    pub fn step(&self) -> u64 {
+        self.record.history.step
+    }
+}
+
+impl std::fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Checkpoint(step {} of {})", self.step(), self.config().steps)
+    }
 }
 
 /// The settings that decide what a step sees and changes. A run may go on for longer, or at another rate.
@@ -82,23 +116,20 @@ impl Trainer {
             self.validate()?;
         }
         let State { parameters, momentum } = contain(|| self.engine.state())?;
+        let (start, parameters) = (self.layout.start().to_onnx(), self.layout.unscaled(&parameters));
         if !parameters.iter().chain(&momentum).all(|value| value.is_finite()) {
             return Err(TrainError::Diverged { step: self.step() });
         }
-        let record = Record {
-            config: self.config.clone(),
-            history: self.history.clone(),
-            start: checksum([&self.layout.parameters()[..]]),
-            data: self.sampler.checksum(),
-            state: checksum([&parameters[..], &momentum]),
-        };
+        let parts = [&start[..], bytemuck::cast_slice(&parameters), bytemuck::cast_slice(&momentum)];
+        let (config, history) = (self.config.clone(), self.history.clone());
+        let record = Record { config, history, data: self.data_checksum, state: checksum(parts) };
         let record = serde_json::to_string(&record).expect("a record is plain data");
         let metadata = HashMap::from([(VERSION_KEY.into(), VERSION.into()), (RECORD_KEY.into(), record)]);
-        let views = [&parameters, &momentum].map(|values| {
-            TensorView::new(Dtype::F32, vec![values.len()], bytemuck::cast_slice(values))
-                .expect("the shape is the length")
+        let views = TENSORS.into_iter().zip(parts).map(|((name, dtype), bytes)| {
+            let shape = vec![8 * bytes.len() / dtype.bitsize()];
+            (name, TensorView::new(dtype, shape, bytes).expect("the shape is the length"))
         });
-        let bytes = safetensors::serialize(TENSORS.into_iter().zip(views), Some(metadata));
+        let bytes = safetensors::serialize(views, Some(metadata));
         let bytes = bytes.map_err(|error| TrainError::checkpoint(path.as_ref(), format!("cannot be made: {error}")))?;
         Ok(save_bytes(&bytes, path.as_ref())?)
     }
@@ -106,22 +137,24 @@ impl Trainer {
     /// Goes on from a checkpoint. On the CPU, the result is that of an unbroken run to the last bit.
     ///
     /// The starting network, the pictures and the settings must be the same, but for the steps, the rate, the warm-up
-    /// and the two intervals.
+    /// and the two intervals. [`Checkpoint`] gives the network and the settings.
     pub fn load_checkpoint(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let (record, state) = read(path.as_ref())?;
-        let (then, now) = (identity(&record.config), identity(&self.config));
+        let Checkpoint { record, start, state } = Checkpoint::open(&path)?;
+        let (then, now, own) = (identity(&record.config), identity(&self.config), self.layout.start());
         let cause = if let Some((key, value)) = then.iter().find(|(key, value)| now.get(*key) != Some(value)) {
             format!("was made with other settings: {key} = {value}")
-        } else if record.start != checksum([&self.layout.parameters()[..]])
+        } else if !start.convs().eq(own.convs())
+            || start.root() != own.root()
             || state.parameters.len() != self.layout.len()
         {
             "began from another network".into()
-        } else if record.data != self.sampler.checksum() {
+        } else if record.data != self.data_checksum {
             "was made from other pictures".into()
         } else if record.history.step > self.config.steps {
             format!("is at step {}, past the {} that are asked for", record.history.step, self.config.steps)
         } else {
-            contain(|| self.engine.restore(state))?;
+            let parameters = self.layout.scaled(&state.parameters);
+            contain(|| self.engine.restore(State { parameters, ..state }))?;
             self.history = record.history;
             return Ok(());
         };

@@ -7,7 +7,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Noise;
-use super::error::{Result, TrainError, read_file};
+use super::error::{Result, TrainError};
+use super::stored::read_file;
 
 /// Of the stored form. New fields need no new version; a changed meaning does.
 const VERSION: u32 = 1;
@@ -98,6 +99,7 @@ impl Config {
 
     pub(super) fn check(&self) -> Result<()> {
         let most = i64::MAX as u64;
+        within("version", self.version, VERSION..=VERSION)?;
         within("steps", self.steps, 1..=1_000_000_000)?;
         within("batch", self.batch, 1..=4096)?;
         within("crop", self.crop, 1..=2048)?;

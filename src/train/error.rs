@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::raw::RawError;
-use crate::{DeviceError, ModelError};
+use crate::{DeviceError, Error, ModelError};
 
 /// Why training could not start or go on.
 #[derive(Debug, thiserror::Error)]
@@ -42,9 +42,16 @@ pub enum TrainError {
         cause: String,
     },
     /// The loss or its gradient is no longer finite. The last checkpoint is from before that.
-    #[error("the loss is not finite at step {step}: lower the rate")]
+    #[error("the loss is not finite at step {step}: {}", if *step == 0 { "the starting model overflows" } else { "lower the rate" })]
     #[non_exhaustive]
     Diverged {
+        /// The steps done.
+        step: u64,
+    },
+    /// The run was asked to stop. Its checkpoint holds the steps that were done.
+    #[error("interrupted at step {step}")]
+    #[non_exhaustive]
+    Interrupted {
         /// The steps done.
         step: u64,
     },
@@ -54,12 +61,22 @@ pub enum TrainError {
     /// The device failed.
     #[error(transparent)]
     Device(#[from] DeviceError),
-    /// A denoiser could not be opened or run.
+    /// A denoiser could not be opened or run, for another reason than those two.
     #[error(transparent)]
-    Denoise(#[from] crate::Error),
+    Denoise(Error),
     /// A raw could not be read, or a result not written.
     #[error(transparent)]
     Raw(#[from] RawError),
+}
+
+impl From<Error> for TrainError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Model(error) => Self::Model(error),
+            Error::Device(error) => Self::Device(error),
+            other => Self::Denoise(other),
+        }
+    }
 }
 
 impl TrainError {
@@ -81,13 +98,3 @@ impl TrainError {
 }
 
 pub(super) type Result<T, E = TrainError> = std::result::Result<T, E>;
-
-/// Reads a regular file of at most `most` bytes. Asking first keeps a named pipe from blocking for ever.
-pub(super) fn read_file(path: &Path, most: u64) -> Result<Vec<u8>> {
-    let read = || match path.metadata()? {
-        metadata if !metadata.is_file() => Err(std::io::Error::other("it is not a regular file")),
-        metadata if metadata.len() > most => Err(std::io::Error::other(format!("it is larger than {most} bytes"))),
-        _ => std::fs::read(path),
-    };
-    read().map_err(TrainError::read(path))
-}

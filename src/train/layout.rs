@@ -21,7 +21,6 @@ pub struct Part {
 }
 
 pub struct Layout {
-    /// The network as it came.
     net: Net,
     /// The same without its signed root and its squaring.
     pub body: Net,
@@ -65,11 +64,26 @@ impl Layout {
         self.net.root()
     }
 
+    /// The network as it came.
+    pub fn start(&self) -> &Net {
+        &self.net
+    }
+
     /// The parameters that the network came with.
     pub fn parameters(&self) -> Vec<f32> {
         let own = self.net.convs().zip(&self.parts);
         let values = own.flat_map(|(conv, part)| conv.weights.iter().chain(&conv.bias[..part.biases.len()]));
-        values.zip(&self.factors).map(|(value, factor)| value * factor).collect()
+        self.scaled(values)
+    }
+
+    /// From the network's own scale to that of training.
+    pub fn scaled<'a>(&self, values: impl IntoIterator<Item = &'a f32>) -> Vec<f32> {
+        values.into_iter().zip(&self.factors).map(|(value, factor)| value * factor).collect()
+    }
+
+    /// The reverse of [`scaled`](Self::scaled).
+    pub fn unscaled(&self, parameters: &[f32]) -> Vec<f32> {
+        parameters.iter().zip(&self.factors).map(|(value, factor)| value / factor).collect()
     }
 
     /// The network with these parameters, at its own scale, which its manifest now states.
@@ -77,10 +91,10 @@ impl Layout {
         if parameters.len() != self.len() {
             return Err(ModelError::invalid(format!("it has {} parameters, not {}", parameters.len(), self.len())));
         }
-        let mut layers = self.net.layers().to_vec();
+        let (mut layers, values) = (self.net.layers().to_vec(), self.unscaled(parameters));
         for (Conv { weights, bias, .. }, part) in layers.iter_mut().flat_map(Layer::convs_mut).zip(&self.parts) {
             for (value, at) in weights.iter_mut().chain(bias).zip(part.weights.start..part.biases.end) {
-                *value = parameters[at] / self.factors[at];
+                *value = values[at];
             }
         }
         Net::new(layers, self.net.kind(), self.root(), self.net.manifest().clone().with_scale(self.scale))

@@ -29,9 +29,11 @@ mod layout;
 mod module;
 mod portable;
 mod run;
+mod stored;
 mod trainer;
 
 pub use batch::Batch;
+pub use checkpoint::Checkpoint;
 pub use config::Config;
 pub use data::{Dataset, Noise, Sampler, SensorNoise, Skipped};
 pub use error::TrainError;

@@ -79,7 +79,7 @@ impl Trainable {
     }
 
     /// As [`forward`](Self::forward), but always in Burn's own operations and precision.
-    pub fn forward_unfused(&self, input: Tensor<4>) -> Tensor<4> {
+    pub(super) fn forward_unfused(&self, input: Tensor<4>) -> Tensor<4> {
         self.wrapped(input, |x| self.plain_body(x))
     }
 

@@ -1,17 +1,14 @@
 //! A run with its three files: the model, its checkpoint and its log.
 
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::error::{Result, TrainError};
-use super::{Report, Trainer, checkpoint};
+use super::{Checkpoint, Report, Trainer};
 use crate::raw::{save_bytes, sweep};
 use crate::{Manifest, Net};
-
-/// `model.onnx` gives `model.onnx.csv`.
-fn beside(output: &Path, extension: &str) -> PathBuf {
-    output.with_added_extension(extension)
-}
 
 /// The format that the output's name asks for.
 fn encoder(output: &Path) -> Result<fn(&Net) -> Vec<u8>> {
@@ -23,9 +20,14 @@ fn encoder(output: &Path) -> Result<fn(&Net) -> Vec<u8>> {
 }
 
 impl Trainer {
+    /// Once this flag is set, [`run`](Self::run) writes a checkpoint and ends with [`TrainError::Interrupted`].
+    pub fn stop_on(&mut self, stop: Arc<AtomicBool>) {
+        self.stop = stop;
+    }
+
     /// Goes on from the checkpoint that [`run`](Self::run) left beside `output`, and says whether there was one.
     pub fn resume(&mut self, output: impl AsRef<Path>) -> Result<bool> {
-        let path = beside(output.as_ref(), "checkpoint");
+        let path = Checkpoint::path_for(output);
         if path.exists() { self.load_checkpoint(path).map(|()| true) } else { Ok(false) }
     }
 
@@ -35,25 +37,32 @@ impl Trainer {
     /// that begins at step 0 refuses to replace the checkpoint of an unfinished one.
     pub fn run(&mut self, output: impl AsRef<Path>, mut watch: impl FnMut(&Report)) -> Result<Net> {
         let output = output.as_ref();
-        let (encode, checkpoint) = (encoder(output)?, beside(output, "checkpoint"));
+        let (encode, checkpoint) = (encoder(output)?, Checkpoint::path_for(output));
         if self.step() == 0 && checkpoint.exists() {
-            let (record, _) = checkpoint::read(&checkpoint)?;
-            if record.history.step < record.config.steps {
-                let cause =
-                    format!("holds an unfinished run, at step {}: resume it, or delete it", record.history.step);
+            let earlier = Checkpoint::open(&checkpoint)?;
+            if earlier.step() < earlier.config().steps {
+                let cause = format!("holds an unfinished run, at step {}: resume it, or delete it", earlier.step());
                 return Err(TrainError::checkpoint(&checkpoint, cause));
             }
+            // Were this run killed before its first checkpoint, that one would be taken for its own.
+            std::fs::remove_file(&checkpoint)
+                .map_err(|error| TrainError::checkpoint(&checkpoint, format!("cannot be replaced: {error}")))?;
         }
         sweep(output);
         self.write_log(output)?;
         while let Some(report) = self.advance()? {
-            if report.step > 0 && report.step % self.config.checkpoint_every == 0 || report.step == self.config.steps {
+            let is_last = report.step == self.config.steps;
+            let stops = !is_last && self.stop.load(Relaxed);
+            if report.step > 0 && (is_last || stops || report.step % self.config.checkpoint_every == 0) {
                 self.save_checkpoint(&checkpoint)?;
             }
             if report.psnr.is_some() {
                 self.write_log(output)?;
             }
             watch(&report);
+            if stops {
+                return Err(TrainError::Interrupted { step: report.step });
+            }
         }
         let net = self.net()?;
         let name = output.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -68,6 +77,6 @@ impl Trainer {
             let [loss, psnr] = [loss, psnr].map(|value| value.map(|value| format!("{value:.4}")).unwrap_or_default());
             writeln!(text, "{step},{seconds:.3},{loss},{psnr},{skipped}").expect("a string takes any text");
         }
-        Ok(save_bytes(text.as_bytes(), &beside(output, "csv"))?)
+        Ok(save_bytes(text.as_bytes(), &output.with_added_extension("csv"))?)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -65,7 +66,10 @@ pub struct Trainer {
     pub(super) engine: Box<dyn Engine>,
     pub(super) sampler: Sampler,
     pub(super) history: History,
+    pub(super) data_checksum: u32,
+    pub(super) stop: Arc<AtomicBool>,
     validation: Vec<HostBatch>,
+    is_fused: bool,
     runs_on: String,
     burst: u64,
     failures: usize,
@@ -85,8 +89,8 @@ impl Trainer {
         let fused = gpu.iter().filter(|_| options.precision != Precision::F32);
         let fused = fused.map(|gpu| contain(|| FusedEngine::new(gpu, &layout, &frozen, sides))).next().transpose()?;
         let name = gpu.as_ref().map_or("the CPU", |gpu| &gpu.info().name);
-        let (engine, kernels): (Box<dyn Engine>, _) = match fused.flatten() {
-            Some(engine) => (Box::new(engine), "fused f16 kernels"),
+        let (engine, is_fused): (Box<dyn Engine>, _) = match fused.flatten() {
+            Some(engine) => (Box::new(engine), true),
             None if options.precision == Precision::F16 => {
                 return Err(
                     DeviceError::Unsupported { cause: format!("{name} has no cooperative matrices for f16") }.into()
@@ -94,16 +98,36 @@ impl Trainer {
             }
             None => {
                 let device = gpu.as_ref().map_or_else(ndarray_device, Gpu::burn_device);
-                (Box::new(PortableEngine::new(device, &layout, &frozen, config.crop)), "Burn's own f32 operations")
+                (Box::new(PortableEngine::new(device, &layout, &frozen, config.crop)), false)
             }
         };
+        let kernels = if is_fused { "fused f16 kernels" } else { "Burn's own f32 operations" };
+        let (data_checksum, stop) = (data.checksum, Arc::default());
         let (config, history, runs_on) = (config.clone(), History::default(), format!("{name}, with {kernels}"));
-        Ok(Self { config, layout, engine, sampler, history, validation, runs_on, burst: 1, failures: 0 })
+        Ok(Self {
+            config,
+            layout,
+            engine,
+            sampler,
+            history,
+            data_checksum,
+            stop,
+            validation,
+            is_fused,
+            runs_on,
+            burst: 1,
+            failures: 0,
+        })
     }
 
     /// The device and the kind of kernels, in words.
     pub fn runs_on(&self) -> &str {
         &self.runs_on
+    }
+
+    /// Whether it runs on the fused kernels. Burn's own operations are too slow for more than a trial.
+    pub fn is_fused(&self) -> bool {
+        self.is_fused
     }
 
     /// The steps done.

@@ -37,7 +37,8 @@ fn layers(run: impl FnOnce(Option<Watcher>) -> Result<Planes, DeviceError>) -> V
 }
 
 fn assert_matches_ndarray(net: &Net, sides: &[(usize, usize)]) {
-    let (reference, cpus) = (Reference::on(net, &crate::backends::reference::ndarray_device()), on_each_isa(net).collect::<Vec<_>>());
+    let (reference, cpus) =
+        (Reference::on(net, &crate::backends::reference::ndarray_device()), on_each_isa(net).collect::<Vec<_>>());
     for &(height, width) in sides {
         let input = input(net, height, width);
         let expected = layers(|watcher| reference.run(&input, watcher));

@@ -1,8 +1,9 @@
 //! The kernels in forms that the test machine's device would not choose.
 
 use std::io::Write;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use cubecl::wgpu::{WgpuDevice, WgpuRuntime, WgslCompiler};
+use cubecl::wgpu::{WgpuBackend, WgpuDevice, WgpuRuntime, WgslCompiler};
 
 use super::network::{Packed, read};
 use super::pixels::{HEADER_BYTES, Uploaded, pixel_bytes};
@@ -13,7 +14,7 @@ use super::tensor::Matrices;
 use super::workspace::{PIXELS, SAMPLES};
 use crate::backends::{Encoding, Engine, Format, Host, Planes, Probe};
 use crate::tiles::Geometry;
-use crate::{Bayer, Denoiser, Frame, Gpu, NdArray, NetKind, Options, RandomNet, Request};
+use crate::{Api, Bayer, Denoiser, Frame, Gpu, NdArray, NetKind, Options, RandomNet, Request};
 
 /// What a test needs of a GPU, or `None` after saying that it skipped. RAWBURN_REQUIRE_GPU makes that a failure.
 fn or_skip<T>(found: Option<T>, what: &str) -> Option<T> {
@@ -24,14 +25,19 @@ fn or_skip<T>(found: Option<T>, what: &str) -> Option<T> {
     found
 }
 
-fn gpu() -> Option<Gpu> {
-    or_skip(Gpu::open(&Options::new()).ok(), "adapter")
+/// One test at a time has it: CubeCL makes instances of its own, and the Vulkan loader crashes if another thread does too.
+fn gpu() -> Option<(Gpu, MutexGuard<'static, ()>)> {
+    static TURN: Mutex<()> = Mutex::new(());
+    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    or_skip(Gpu::open(&Options::new()).ok(), "adapter").map(|gpu| (gpu, turn))
 }
 
 #[test]
 fn the_portable_kernels_work_through_wgsl_from_counts_to_pixels() {
-    let Some(_gpu) = gpu() else { return };
-    let client = <WgpuRuntime<WgslCompiler> as cubecl::__private::Runtime>::client(&WgpuDevice::default());
+    let Some((gpu, _turn)) = gpu() else { return };
+    // Left to choose, CubeCL would load OpenGL drivers beside a software adapter.
+    let api = if gpu.info().api == Api::Vulkan { WgpuBackend::Vulkan } else { WgpuBackend::Auto };
+    let client = <WgpuRuntime<WgslCompiler> as cubecl::__private::Runtime>::client(&WgpuDevice::default().on(api));
     let net = RandomNet::new(NetKind::Bayer).widths(&[12, 20]).root(true).build().unwrap();
     let packed = Packed::new(&net, Family::Portable, &Probe::new(&net).unwrap().peaks, 64);
     let resident = Resident::new(Stream::new(client), packed).unwrap();
@@ -60,7 +66,7 @@ fn the_portable_kernels_work_through_wgsl_from_counts_to_pixels() {
 
 #[test]
 fn the_tensor_kernels_are_right_with_spare_planes_long_loops_and_runs_of_places() {
-    let Some(gpu) = gpu() else { return };
+    let Some((gpu, _turn)) = gpu() else { return };
     let Some(mut matrices) = or_skip(gpu.with_client(Matrices::of), "cooperative matrices") else { return };
     (matrices.widest_plane, matrices.loop_length) = (2 * matrices.widest_plane, 200);
     let net = RandomNet::new(NetKind::Bayer).widths(&[8, 40]).build().unwrap();

@@ -110,7 +110,10 @@ impl Engine for Host {
 enum HostFlight {
     Packed(Arc<Host>, Planes, Tile),
     /// On another thread, so that the caller can keep a deadline. That thread begins only if the input is still here.
-    Running { answer: Receiver<Result<Answer, DeviceError>>, _input: Arc<Planes> },
+    Running {
+        answer: Receiver<Result<Answer, DeviceError>>,
+        _input: Arc<Planes>,
+    },
     Done(Answer),
 }
 
@@ -124,7 +127,8 @@ impl Flight for HostFlight {
             let (host, input, tile) = (host.clone(), Arc::new(std::mem::take(input)), tile.clone());
             let ((sender, answer), wanted) = (channel(), Arc::downgrade(&input));
             // The receiver is gone if the job was dropped, and then nobody wants the result.
-            let work = move || drop(wanted.upgrade().map(|input| sender.send(contain(|| host.run_tile(&input, &tile)))));
+            let work =
+                move || drop(wanted.upgrade().map(|input| sender.send(contain(|| host.run_tile(&input, &tile)))));
             match pool {
                 Some(pool) => pool.spawn(work),
                 None => rayon::spawn(work),

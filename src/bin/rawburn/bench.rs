@@ -93,7 +93,10 @@ fn photo(args: &Args, megapixels: f64) -> Result<()> {
     print_warnings(&denoiser);
     if args.json {
         let engine = denoiser.info();
-        say!("{}", json!({"version": JSON_VERSION, "width": width, "height": height, "ms_per_photo": ms, "engine": engine}))?;
+        say!(
+            "{}",
+            json!({"version": JSON_VERSION, "width": width, "height": height, "ms_per_photo": ms, "engine": engine})
+        )?;
     } else {
         say!("{width}x{height} on {}: {ms:.1} ms per photo", denoiser.info())?;
     }

@@ -8,8 +8,8 @@ use rawburn::Denoiser;
 use rawburn::train::{Config, Evaluation};
 
 use crate::engine::{EngineArgs, print_warnings};
+use crate::material::{DEFAULT, open_data, open_net};
 use crate::print::{JSON_VERSION, say};
-use crate::train::{DEFAULT, open_data, open_net};
 
 #[derive(clap::Args)]
 #[command(mut_arg("model", |arg| arg.hide(true)))]

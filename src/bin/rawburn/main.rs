@@ -13,6 +13,8 @@ mod engine;
 mod eval;
 mod infer;
 mod interrupt;
+#[cfg(feature = "train")]
+mod material;
 mod models;
 mod print;
 #[cfg(feature = "remote")]

@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use rawburn::raw::Photo;
-use rawburn::train::{Config, Dataset, SensorNoise, Trainer};
-use rawburn::{Net, NetKind};
+use rawburn::train::{Checkpoint, Config, SensorNoise, TrainError, Trainer};
 
 use crate::engine::EngineArgs;
+use crate::interrupt::{INTERRUPTED, stop_on_interrupt};
+use crate::material::{DEFAULT, open_data, open_net};
 use crate::print::remark;
 
 #[derive(clap::Args)]
@@ -28,7 +29,7 @@ pub struct Args {
     /// Settings, as TOML
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Go on from the output's checkpoint, if it has one
+    /// Go on from the output's checkpoint, if it has one, with its starting model and settings unless others are given
     #[arg(long)]
     resume: bool,
     /// Fit the synthetic noise to this raw frame; give one for each ISO that matters
@@ -55,7 +56,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let from = args.engine.model.as_deref().unwrap_or(Path::new(DEFAULT));
     let replaces = from.canonicalize().is_ok_and(|from| args.output.canonicalize().is_ok_and(|output| output == from));
     ensure!(!replaces, "the output would replace the model that it starts from");
-    let (net, config) = (open_net(&args.engine, from, args.linear)?, configuration(args)?);
+    let checkpoint = Some(Checkpoint::path_for(&args.output)).filter(|path| args.resume && path.exists());
+    let checkpoint = checkpoint.map(Checkpoint::open).transpose()?;
+    let net = match checkpoint.as_ref().filter(|_| args.engine.model.is_none()) {
+        Some(checkpoint) => checkpoint.start().clone(),
+        None => open_net(&args.engine, from, args.linear)?,
+    };
+    let config = configuration(args, checkpoint.map(|checkpoint| checkpoint.config().clone()))?;
     let data = open_data(&args.data, &config)?;
     let mut trainer = Trainer::new(&net, &data, &config, &args.engine.options())?;
     remark!(
@@ -65,16 +72,23 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         if data.is_paired() { "pairs" } else { "pictures" },
         trainer.runs_on()
     );
+    if !trainer.is_fused() {
+        remark!(
+            "warning: these are far slower than the fused kernels; for a trial, lower `batch` and `crop` with --config"
+        );
+    }
     if args.resume {
         let found = trainer.resume(&args.output)?;
         remark!(
-            "{} step {}",
+            "{} step {} of {}",
             if found { "Resuming at" } else { "There is no checkpoint: starting at" },
-            trainer.step()
+            trainer.step(),
+            config.steps
         );
     }
     let style = ProgressStyle::with_template("{wide_bar} {msg}  {eta} left")?;
     let bar = ProgressBar::new(config.steps).with_style(style).with_position(trainer.step());
+    trainer.stop_on(stop_on_interrupt());
     let outcome = trainer.run(&args.output, |report| {
         bar.set_position(report.step);
         bar.set_message(report.to_string());
@@ -83,16 +97,23 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
     });
     bar.finish_and_clear();
+    if let Err(TrainError::Interrupted { step, .. }) = outcome {
+        remark!("Stopped at step {step}; --resume goes on from there");
+        return Ok(INTERRUPTED.into());
+    }
     outcome?;
     remark!("Wrote {}", args.output.display());
     Ok(ExitCode::SUCCESS)
 }
 
-fn configuration(args: &Args) -> Result<Config> {
-    let mut config = args.config.as_ref().map(Config::open).transpose()?.unwrap_or_default();
-    config.steps = args.steps.unwrap_or(config.steps);
+/// `resumed` is that of the checkpoint. Only `--steps` changes the length of a run that goes on.
+fn configuration(args: &Args, resumed: Option<Config>) -> Result<Config> {
+    let resumed_steps = resumed.as_ref().map(|config| config.steps);
+    let mut config = args.config.as_ref().map(Config::open).transpose()?.or(resumed).unwrap_or_default();
+    config.steps = args.steps.or(resumed_steps).unwrap_or(config.steps);
     config.seed = args.seed.unwrap_or(config.seed);
-    config.freeze.extend(args.freeze.iter().cloned());
+    let more: Vec<_> = args.freeze.iter().filter(|name| !config.freeze.contains(name)).cloned().collect();
+    config.freeze.extend(more);
     let fit = |path: &PathBuf| {
         let noise = || Ok::<_, anyhow::Error>(SensorNoise::fit(&Photo::open(path)?)?);
         let noise @ SensorNoise { full_scale, read, row, column, .. } =
@@ -102,23 +123,4 @@ fn configuration(args: &Args) -> Result<Config> {
     };
     config.noise = config.noise.fitted_to(&args.fit.iter().map(fit).collect::<Result<Vec<_>>>()?);
     Ok(config)
-}
-
-/// The name of the shipped model.
-pub const DEFAULT: &str = "default";
-
-pub fn open_net(engine: &EngineArgs, model: &Path, linear: bool) -> Result<Net> {
-    let mut engine = engine.clone();
-    engine.model = Some(model.to_owned()).filter(|model| !model.as_os_str().eq_ignore_ascii_case(DEFAULT));
-    if !linear {
-        return engine.net();
-    }
-    let net = engine.nets()?.into_iter().find(|net| net.kind() == NetKind::Linear);
-    net.with_context(|| format!("the model {} has no linear network", model.display()))
-}
-
-pub fn open_data(folder: &Path, config: &Config) -> Result<Dataset> {
-    let data = Dataset::open(folder, config)?;
-    data.skipped().iter().for_each(|file| remark!("warning: passed over {}: {}", file.path.display(), file.cause));
-    Ok(data)
 }

@@ -11,11 +11,9 @@ mod write;
 use prost::Message;
 use prost::bytes::Bytes;
 
+use super::manifest::{MANIFEST_KEY, Stored};
 use super::{Manifest, ModelError, Net, limits};
 pub(super) use census::check_outline;
-
-/// The key of the manifest among the model's `metadata_props`.
-const MANIFEST_KEY: &str = "rawburn";
 
 impl Net {
     /// Reads a U-Net from the bytes of an ONNX file. If it has no manifest, it is named after its graph.
@@ -42,13 +40,12 @@ pub(super) fn read(bytes: Bytes, name: Option<&str>) -> Result<Net, ModelError> 
     if model.opset_import.is_empty() {
         return Err(not_onnx("it names no operator set"));
     }
+    let stored =
+        Stored::read(model.metadata_props.iter().find(|entry| entry.key == MANIFEST_KEY).map(|entry| &entry.value))?;
     let unet = unet::recognise(&graph::Graph::new(graph)?)?;
 
     let name = name.into_iter().chain([graph.name.as_str()]).find(|name| !name.is_empty()).unwrap_or("unnamed");
-    let mut manifest = Manifest::new(name, unet.kind.usual_colours());
-    if let Some(entry) = model.metadata_props.iter().find(|entry| entry.key == MANIFEST_KEY) {
-        manifest = manifest.updated_from_json(&entry.value)?;
-    }
+    let manifest = Manifest::new(name, unet.kind.usual_colours()).updated(stored);
     Net::new(unet.layers, unet.kind, unet.root, manifest)
 }
 

@@ -1,9 +1,6 @@
 //! Pictures as kernels read them: two words a pixel, which hold the signed roots of linear R, G and B in 16 bits each.
 
-use std::sync::OnceLock;
-
 use crate::raw::{Matrix, Sensor};
-use crate::train::checkpoint::checksum;
 
 /// The code of black, and the codes from there to white. Values run from -4 to 4, finest in the shadows.
 pub const BLACK_CODE: f32 = 32_768.0;
@@ -68,7 +65,6 @@ impl Picture {
 pub struct Bank {
     pub words: Vec<u32>,
     pub patches: Vec<Patch>,
-    checksum: OnceLock<u32>,
 }
 
 impl Bank {
@@ -81,10 +77,6 @@ impl Bank {
         };
         let place = |one: Picture| Patch { first: add(one.clean), partner: one.noisy.map(&mut add), ..one.patch };
         let patches = pictures.into_iter().map(place).collect();
-        Self { words, patches, checksum: OnceLock::new() }
-    }
-
-    pub fn checksum(&self) -> u32 {
-        *self.checksum.get_or_init(|| checksum([&self.words[..]]))
+        Self { words, patches }
     }
 }

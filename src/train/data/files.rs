@@ -1,6 +1,5 @@
 //! From a folder to pictures.
 
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
@@ -8,24 +7,36 @@ use rayon::prelude::*;
 
 use super::Skipped;
 use super::bank::{Colours, Picture, code, encode, two_words};
+use super::pairs::{exposure_ratio, pair_up};
 use crate::raw::{Photo, Sensor, is_raw};
 use crate::train::error::{Result, TrainError};
+use crate::train::stored::{checksum, file_checksum};
 use crate::{Bayer, Cpu, Denoiser, Frame, Net, Region, Request};
 
 const SMALLEST_SIDE: usize = 32;
 /// A picture with more pixels than twice this side squared, or than its share, gives square patches instead.
 const PATCH_SIDE: usize = 768;
 const SMALLEST_PATCH_SIDE: usize = 128;
-/// The frames of a pair may differ in exposure by this factor either way.
-const MOST_EXPOSURE_DIFFERENCE: f64 = 4.0;
 
 /// A clean file, with its noisy twin if it has one.
 type Entry = (PathBuf, Option<PathBuf>);
 /// What a file gives, or why it gives nothing.
 type Outcome = Result<Vec<Picture>, String>;
 
+/// A file or a pair that could be read.
+pub struct Usable {
+    /// The whole of it, or patches.
+    pub pictures: Vec<Picture>,
+    pub checksum: u32,
+}
+
 fn is_picture(path: &Path) -> bool {
     path.extension().is_some_and(|given| ["jpg", "jpeg", "png"].iter().any(|known| given.eq_ignore_ascii_case(known)))
+}
+
+/// The pictures and raws among `paths`.
+fn photos(paths: &[PathBuf]) -> Vec<PathBuf> {
+    paths.iter().filter(|path| is_picture(path) || is_raw(path)).cloned().collect()
 }
 
 /// In the order of their names, without hidden ones.
@@ -37,40 +48,18 @@ fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Matches raws by their names without extension or letter case.
-fn pair_up(noisy: &Path, clean: &Path, skipped: &mut Vec<Skipped>) -> Result<Vec<Entry>> {
-    let mut twins: BTreeMap<String, [Option<PathBuf>; 2]> = BTreeMap::new();
-    for (side, folder) in [clean, noisy].into_iter().enumerate() {
-        for path in list(folder)?.into_iter().filter(|path| is_raw(path)) {
-            match &mut twins.entry(path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase()).or_default()
-                [side]
-            {
-                Some(other) => skipped.push(Skipped { path, cause: format!("{} has the same name", other.display()) }),
-                place => *place = Some(path),
-            }
-        }
-    }
-    let mut entries = Vec::new();
-    for twin in twins.into_values() {
-        match twin {
-            [Some(clean), noisy @ Some(_)] => entries.push((clean, noisy)),
-            alone => {
-                skipped.extend(alone.into_iter().flatten().map(|path| Skipped { path, cause: "it has no twin".into() }))
-            }
-        }
-    }
-    Ok(entries)
-}
-
 /// Gives each usable file's pictures, of `budget` pixels in all, and the other files.
-pub fn read_folder(folder: &Path, budget: usize) -> Result<(Vec<Vec<Picture>>, Vec<Skipped>)> {
+pub fn read_folder(folder: &Path, budget: usize) -> Result<(Vec<Usable>, Vec<Skipped>)> {
     let (paths, mut skipped) = (list(folder)?, Vec::new());
     let subfolder = |name| {
         paths.iter().find(|path| path.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name)) && path.is_dir())
     };
     let entries: Vec<Entry> = match (subfolder("noisy"), subfolder("clean")) {
-        (Some(noisy), Some(clean)) => pair_up(noisy, clean, &mut skipped)?,
-        _ => paths.iter().filter(|path| is_picture(path) || is_raw(path)).map(|path| (path.clone(), None)).collect(),
+        (Some(noisy), Some(clean)) => {
+            let pairs = pair_up(photos(&list(noisy)?), photos(&list(clean)?), &mut skipped);
+            pairs.into_iter().map(|(clean, noisy)| (clean, Some(noisy))).collect()
+        }
+        _ => photos(&paths).into_iter().map(|path| (path, None)).collect(),
     };
     let pictures = entries.iter().map(|(_, noisy)| 1 + usize::from(noisy.is_some())).sum::<usize>();
     let share = budget / pictures.max(1);
@@ -81,18 +70,24 @@ pub fn read_folder(folder: &Path, budget: usize) -> Result<(Vec<Vec<Picture>>, V
     // A clean Bayer frame is demosaiced by the shipped network, which is some 6 dB closer to the scene than a plain one.
     let demosaicer =
         entries.iter().any(|(path, _)| !is_picture(path)).then(|| Denoiser::new(&Net::shipped())).transpose()?;
-    let read = |(path, noisy): &Entry| match &demosaicer {
+    let decode = |(path, noisy): &Entry| match &demosaicer {
         _ if !path.is_file() => Err("it is not a regular file".into()),
         Some(demosaicer) if !is_picture(path) => read_raw(path, noisy.as_deref(), share, demosaicer),
         _ => catch_unwind(AssertUnwindSafe(|| read_picture(path, share))).unwrap_or(Err("its decoder failed".into())),
     };
+    let read = |entry @ (path, noisy): &Entry| {
+        let pictures = decode(entry)?;
+        let sums = std::iter::once(path).chain(noisy).map(|path| file_checksum(path).map(u32::to_le_bytes));
+        let sums = sums.collect::<std::io::Result<Vec<_>>>().map_err(|error| error.to_string())?;
+        Ok(Usable { pictures, checksum: checksum([sums.as_flattened()]) })
+    };
     // Raws are large, and use every thread as it is.
-    let outcomes: Vec<Outcome> =
+    let outcomes: Vec<Result<Usable, String>> =
         if demosaicer.is_some() { entries.iter().map(read).collect() } else { entries.par_iter().map(read).collect() };
     let mut files = Vec::new();
     for ((path, _), outcome) in entries.into_iter().zip(outcomes) {
         match outcome {
-            Ok(pictures) => files.push(pictures),
+            Ok(file) => files.push(file),
             Err(cause) => skipped.push(Skipped { path, cause }),
         }
     }
@@ -176,24 +171,13 @@ fn read_raw(path: &Path, noisy: Option<&Path>, share: usize, demosaicer: &Denois
         parts.push((pixels, noisy.as_ref().map(|noisy| noisy.linear_rgb(region)), width));
     }
     let gain = exposure_ratio(parts.iter().flat_map(|(clean, noisy, _)| clean.iter().zip(noisy.iter().flatten())))?;
-    let picture = |(mut clean, noisy, width): (Vec<[f32; 3]>, Option<Vec<_>>, usize)| {
-        clean.as_flattened_mut().iter_mut().for_each(|value| *value = (*value * gain).min(1.0));
+    let picture = |(mut clean, mut noisy, width): (Vec<[f32; 3]>, Option<Vec<[f32; 3]>>, usize)| {
+        // Both clip where the brighter one does. Otherwise a network would learn to darken the highlights between.
+        let white = gain.min(1.0);
+        clean.as_flattened_mut().iter_mut().for_each(|value| *value = (*value * gain).min(white));
+        noisy.iter_mut().flatten().flatten().for_each(|value| *value = value.min(white));
         let colours = Colours::Camera { sensor, to_display, to_rec2020 };
         Picture { noisy: noisy.map(|noisy| encode(&noisy)), ..Picture::new(encode(&clean), width, colours) }
     };
     Ok(parts.into_iter().map(picture).collect())
-}
-
-/// What a pair's clean frame is multiplied by to match its noisy one, from the greens that neither has near clipping.
-fn exposure_ratio<'a>(pixels: impl Iterator<Item = (&'a [f32; 3], &'a [f32; 3])>) -> Result<f32, String> {
-    let greens =
-        pixels.map(|(clean, noisy)| (f64::from(clean[1]), f64::from(noisy[1]))).filter(|(clean, _)| *clean < 0.5);
-    let (count, clean, noisy) =
-        greens.fold((0.0, 0.0, 0.0), |sums, green| (sums.0 + 1.0, sums.1 + green.0, sums.2 + green.1));
-    match noisy / clean {
-        // Black frames have no exposure to match.
-        _ if clean <= 1e-4 * count => Ok(1.0),
-        ratio if (MOST_EXPOSURE_DIFFERENCE.recip()..=MOST_EXPOSURE_DIFFERENCE).contains(&ratio) => Ok(ratio as f32),
-        ratio => Err(format!("its twin is {ratio:.2} times as bright; a pair may differ by two stops")),
-    }
 }

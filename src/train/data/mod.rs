@@ -8,6 +8,7 @@ pub(super) mod expose;
 mod files;
 mod fit;
 mod noise;
+mod pairs;
 pub(super) mod recipe;
 mod sampler;
 mod staging;
@@ -27,9 +28,11 @@ pub(super) use sampler::{HostBatch, STEPS_PER_ROUND};
 
 use super::Config;
 use super::error::{Result, TrainError};
+use super::stored::checksum;
 use crate::raw::Sensor;
 use crate::{ColourSpace, Net, NetKind};
 use bank::Picture;
+use files::Usable;
 
 /// One file in this many is held out, up to as many files.
 const HELD_OUT_EVERY: usize = 16;
@@ -49,6 +52,8 @@ pub struct Skipped {
 #[derive(Clone)]
 pub struct Dataset {
     pub(super) bank: Arc<Bank>,
+    /// Of the source files, and not of the pixels that they give, which a later release may decode or draw otherwise.
+    pub(super) checksum: u32,
     files: usize,
     skipped: Vec<Skipped>,
 }
@@ -72,17 +77,18 @@ impl Dataset {
 
     /// This many drawn scenes of shapes, print and skin, for trials that need no photographs. At most 256 are made.
     pub fn drawn(count: usize) -> Self {
-        let scenes =
-            (0..count.clamp(1, MOST_DRAWINGS) as u64).into_par_iter().map(|seed| vec![drawing::draw(seed, None)]);
+        let scenes = (0..count.clamp(1, MOST_DRAWINGS) as u64)
+            .into_par_iter()
+            .map(|seed| Usable { pictures: vec![drawing::draw(seed, None)], checksum: seed as u32 });
         Self::of(scenes.collect(), &Config { drawings: 0.0, ..Config::default() })
     }
 
-    /// Each file has given one picture, or patches of it.
-    fn of(files: Vec<Vec<Picture>>, config: &Config) -> Self {
+    fn of(files: Vec<Usable>, config: &Config) -> Self {
         let (count, every) = (files.len(), HELD_OUT_EVERY.max(files.len().div_ceil(HELD_OUT_EVERY)));
+        let sums: Vec<u8> = files.iter().flat_map(|file| file.checksum.to_le_bytes()).collect();
         let mut pictures = Vec::new();
         for (index, file) in files.into_iter().enumerate() {
-            pictures.extend(file.into_iter().map(|picture| picture.held_out(index % every == 0)));
+            pictures.extend(file.pictures.into_iter().map(|picture| picture.held_out(index % every == 0)));
         }
         let palettes: Vec<_> = pictures.iter().filter(|one| !one.patch.held_out && one.noisy.is_none()).collect();
         let drawings = ((palettes.len() as f32 * config.drawings) as usize).min(MOST_DRAWINGS);
@@ -90,6 +96,7 @@ impl Dataset {
         let drawings: Vec<Picture> = (0..drawings).into_par_iter().map(draw).collect();
         Self {
             bank: Arc::new(Bank::new(pictures.into_iter().chain(drawings).collect())),
+            checksum: checksum([&sums[..]]),
             files: count,
             skipped: Vec::new(),
         }

@@ -148,10 +148,6 @@ impl Sampler {
         let first = (step % (STEPS_PER_ROUND / USES)) as usize * batch;
         bank.patches[first..first + batch].iter().map(|patch| source.recipe(patch, &mut rng)).collect()
     }
-
-    pub(in crate::train) fn checksum(&self) -> u32 {
-        self.source.bank.checksum()
-    }
 }
 
 impl std::fmt::Debug for Sampler {

@@ -31,7 +31,7 @@ const EXPOSURE: f32 = 0.5;
 /// A name, and the sensor for a seed.
 type Level<'a> = (&'static str, Box<dyn Fn(u32) -> Faults + 'a>);
 
-/// The means over all pictures, for one model at one level, in sRGB.
+/// The means over all pictures, or over the patches of large ones, for one model at one level, in sRGB.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Score {
@@ -80,7 +80,7 @@ impl Evaluation {
             let of = |model| Score { level, model, psnr: 0.0, ssim: 0.0 };
             let mut scores: Vec<Score> = std::iter::once(None).chain((0..models.len()).map(Some)).map(of).collect();
             for (index, patch) in patches.iter().enumerate() {
-                let mut results = results(data, patch, faults((index * levels.len() + number) as u32), models)?;
+                let mut results = results(data, patch, faults((index * LEVELS.len() + number) as u32), models)?;
                 let clean = results.pop().expect("the clean picture comes last");
                 for (score, result) in scores.iter_mut().zip(&results) {
                     score.psnr += result.psnr(&clean) / patches.len() as f64;

@@ -46,6 +46,7 @@ fn a_device_that_is_destroyed_in_mid_photo_gives_way_or_is_reported() {
 #[test]
 fn a_device_that_is_slower_than_its_time_limit_gives_way() {
     let Some((_, options)) = own_gpu() else { return };
+    let patient = Denoiser::<Wgpu>::with_options(&small_net(NetKind::Bayer), &options.clone().tile(1024)).unwrap();
     let denoiser: Denoiser =
         Denoiser::with_options(&small_net(NetKind::Bayer), &options.timeout(Duration::ZERO).tile(1024)).unwrap();
     let samples = noise(1024 * 1024, 2);
@@ -53,6 +54,27 @@ fn a_device_that_is_slower_than_its_time_limit_gives_way() {
     assert_right(&denoiser.denoise(&frame, &unit_gain()).unwrap(), &frame);
     let info = denoiser.info();
     assert!(info.backend == BackendKind::Cpu && info.warnings[0].contains("no answer"), "{info:?}");
+    // Nobody else waits for that device again.
+    assert!(matches!(patient.infer(&samples, 512, 512), Err(Error::Device(DeviceError::TimedOut { .. }))));
+}
+
+#[test]
+fn a_program_that_ends_with_work_in_flight_ends_cleanly() {
+    const CHILD: &str = "RAWBURN_TEST_CHILD";
+    if std::env::var_os(CHILD).is_none() {
+        let Some(_) = shared_gpu() else { return };
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = child.arg("ends_with_work_in_flight").env(CHILD, "1").output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+        return assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"));
+    }
+    let options = Options::new().precision(Precision::F32).tile(256);
+    let denoiser = Denoiser::<Wgpu>::with_options(&small_net(NetKind::Bayer), &options).unwrap();
+    let (samples, mut pixels) = (noise(2048 * 2048, 4), vec![0_u8; 3 * 2048 * 2048]);
+    let frame = Frame::bayer(&samples, 2048, 2048, Bayer::Rggb).unwrap();
+    let _pending = [(); 3].map(|()| denoiser.submit::<u8>(&frame, &unit_gain()).unwrap());
+    let mut job = denoiser.job(&frame, &unit_gain(), &mut pixels).unwrap();
+    assert!(!job.advance(Instant::now()).unwrap().is_done());
 }
 
 #[test]

@@ -84,9 +84,10 @@ fn cancelled_and_dropped_work_leaves_the_denoiser_sound() {
     let (small, large) = (noise(SIDE * SIDE, 3), noise(3000 * 3000, 4));
     for denoiser in denoisers() {
         let expected = denoiser.denoise::<f32>(&frame(&small), &unit_gain()).unwrap();
-        let [running, dropped, queued]: [Pending<u8>; 3] =
+        let [mut running, dropped, queued]: [Pending<u8>; 3] =
             std::array::from_fn(|_| denoiser.submit(&frame(&large), &unit_gain().tile(18)).unwrap());
         while running.fraction() == 0.0 {
+            assert!(running.try_wait().is_none());
             std::thread::sleep(Duration::from_millis(1));
         }
         for pending in [queued, running] {

@@ -1,5 +1,6 @@
-use burn::tensor::{Device, DeviceKind, Tensor, TensorData};
-use rawburn::{Cpu, Denoiser, NdArray, Net, NetKind, Options, Precision};
+use burn::tensor::{Device, Tensor, TensorData};
+use cubecl::wgpu::{WgpuBackend, WgpuDevice};
+use rawburn::{Api, Cpu, Denoiser, NdArray, Net, NetKind, Options, Precision};
 
 use crate::support::{all_backends, error_share, fused_backends, gpu, noise, shared_gpu, small_net, tolerance};
 
@@ -70,7 +71,9 @@ fn tensors_of_other_devices_work() {
     let net = small_net(NetKind::Bayer);
     let Some(on_gpu) = gpu(&net, &Options::new().precision(Precision::F32)) else { return };
     let on_cpu: Denoiser = Denoiser::with_options(&net, &Options::new().device("off")).unwrap();
-    assert_right(&on_gpu, tensor([2, 4, 6, 10], &Device::wgpu(DeviceKind::default())));
+    // Left to choose, CubeCL would load OpenGL drivers beside a software adapter.
+    let api = if on_gpu.gpu().unwrap().info().api == Api::Vulkan { WgpuBackend::Vulkan } else { WgpuBackend::Auto };
+    assert_right(&on_gpu, tensor([2, 4, 6, 10], &Device::new(WgpuDevice::default().on(api))));
     assert_right(&on_gpu, tensor([2, 4, 6, 10], &on_cpu.burn_device()));
     assert_right(&on_cpu, tensor([1, 4, 6, 10], &shared_gpu().unwrap().burn_device()));
 }

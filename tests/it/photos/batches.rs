@@ -111,7 +111,10 @@ fn one_bad_file_fails_alone_and_the_report_says_so() {
     assert_eq!([&json["version"], &json["files"][2]["width"]], [1, 24]);
     assert_eq!([&json["devices"][0]["backend"], &json["files"][0]["sensor"]], ["cpu", "bayer"]);
     for stage in ["decode", "denoise", "encode"] {
-        assert!(json["files"][0]["seconds"][stage].as_f64().unwrap() < json["seconds"][stage].as_f64().unwrap(), "{stage}");
+        assert!(
+            json["files"][0]["seconds"][stage].as_f64().unwrap() < json["seconds"][stage].as_f64().unwrap(),
+            "{stage}"
+        );
     }
 }
 

@@ -50,7 +50,7 @@ fn assert_survives(files: &[Vec<u8>], cases: usize, seed: u64) {
     let nets =
         [NetKind::Bayer, NetKind::Linear].map(|kind| RandomNet::new(kind).widths(&[4]).build().unwrap().to_onnx());
     scratch.write("nets.zip", &super::install::zip(&[("bayer.onnx", &nets[0]), ("linear.onnx", &nets[1])]));
-    let script = "ulimit -c 0; ulimit -v 2000000; exec \"$0\" denoise in -o out --backend cpu --threads 2 \
+    let script = "ulimit -c 0; ulimit -v 2000000; MALLOC_ARENA_MAX=2 exec \"$0\" denoise in -o out --backend cpu --threads 2 \
                   --model nets.zip --json";
     let output = Command::new("sh").args(["-c", script, RAWBURN]).current_dir(scratch.path()).output().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);

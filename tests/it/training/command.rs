@@ -3,6 +3,7 @@
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use rawburn::train::Checkpoint;
 use rawburn::{Net, NetKind};
 use serde_json::Value;
 
@@ -44,22 +45,52 @@ fn log(folder: &Scratch, name: &str) -> Vec<String> {
     String::from_utf8(folder.read(name)).unwrap().lines().map(without_time).collect()
 }
 
+/// Ends a run of 60 steps with a signal, after its first checkpoint. Gives its exit status.
+#[cfg(unix)]
+fn cut_short(folder: &Scratch, output: &str, name: &str) -> Option<i32> {
+    let (model, checkpoint) = (folder.path().join(output), folder.path().join(format!("{output}.checkpoint")));
+    // On a busy machine a run may finish before the signal comes.
+    for _ in 0..20 {
+        let mut child = train(folder, &format!("--steps 60 -o {output}")).stderr(Stdio::null()).spawn().unwrap();
+        while !checkpoint.exists() {
+            assert!(child.try_wait().unwrap().is_none() || checkpoint.exists(), "the run ended with no checkpoint");
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        if child.try_wait().unwrap().is_none() {
+            crate::support::signal(&child, name);
+        }
+        let status = child.wait().unwrap();
+        if Checkpoint::open(&checkpoint).unwrap().step() < 60 {
+            assert!(!model.exists());
+            return status.code();
+        }
+        std::fs::remove_dir_all(model.parent().unwrap()).unwrap();
+    }
+    panic!("no run was cut short");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_run_that_ctrl_c_stopped_resumes_with_no_other_flag() {
+    let folder = workplace();
+    assert_eq!(outcome(&mut train(&folder, "--steps 60 -o whole/m.onnx")).0, Some(0));
+    assert_eq!(cut_short(&folder, "stopped/m.onnx", "INT"), Some(130));
+    std::fs::remove_file(folder.path().join("small.onnx")).unwrap();
+    let (status, text) = outcome(&mut rawburn(&folder, "train", "-o stopped/m.onnx --resume"));
+    assert!(status == Some(0) && text.contains("Resuming at step") && text.contains("of 60"), "{text}");
+    assert!(folder.read("stopped/m.onnx") == folder.read("whole/m.onnx"));
+}
+
+#[cfg(unix)]
 #[test]
 fn a_killed_run_resumes_to_the_same_model_and_log() {
     let folder = workplace();
     assert_eq!(outcome(&mut train(&folder, "--steps 60 -o whole/m.onnx")).0, Some(0));
-    let mut child = train(&folder, "--steps 60 -o killed/m.onnx").stderr(Stdio::null()).spawn().unwrap();
-    while !folder.path().join("killed/m.onnx.checkpoint").exists() {
-        assert!(child.try_wait().unwrap().is_none(), "the run ended before its first checkpoint");
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    child.kill().unwrap();
-    child.wait().unwrap();
-    assert!(!folder.path().join("killed/m.onnx").exists());
+    assert_eq!(cut_short(&folder, "killed/m.onnx", "KILL"), None);
 
     let (status, text) = outcome(&mut train(&folder, "--steps 60 -o killed/m.onnx"));
     assert!(status == Some(1) && text.contains("holds an unfinished run"), "{text}");
-    let (status, text) = outcome(&mut train(&folder, "--steps 60 -o killed/m.onnx --resume --threads 1"));
+    let (status, text) = outcome(&mut train(&folder, "-o killed/m.onnx --resume --threads 1"));
     assert!(status == Some(0) && text.contains("Resuming at step"), "{text}");
     assert!(folder.read("killed/m.onnx") == folder.read("whole/m.onnx"));
     let lines = log(&folder, "killed/m.onnx.csv");
@@ -120,6 +151,8 @@ fn eval_scores_each_model_at_each_level_and_draws_a_sheet() {
         assert!((2..4).all(|level| of(level, 1) > of(level, 0)), "{json}");
         assert!(of(0, 2) < of(0, 0), "an untrained network beats no demosaic: {json}");
     }
+    let plain = rawburn(&folder, "eval", "default small.onnx --json").output().unwrap();
+    assert_eq!(serde_json::from_slice::<Value>(&plain.stdout).unwrap()["scores"].as_array().unwrap()[..], scores[..12]);
     assert_eq!(image::image_dimensions(folder.path().join("crops.png")).unwrap(), (4 * 196 + 4, 15 * 196 + 4));
     let (status, text) = outcome(&mut rawburn(&folder, "eval", arguments));
     assert!(status == Some(1) && text.contains("--overwrite"), "{text}");

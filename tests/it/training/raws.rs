@@ -47,22 +47,40 @@ fn raw_pairs_train_both_kinds_of_network() {
     }
 }
 
+/// The mean difference between what a network is given at each site of some crops, and what it is to answer there.
+fn mismatch(folder: &Scratch) -> f32 {
+    let mut config = small_config(1);
+    (config.batch, config.crop) = (16, 12);
+    let data = Dataset::open(folder.path(), &config).unwrap();
+    let batch = Sampler::new(&data, &small_net(NetKind::Bayer), &config).unwrap().training(0, &Trainable::cpu_device());
+    let [sites, pixels]: [Vec<f32>; 2] = [batch.noisy, batch.clean].map(|tensor| tensor.try_into_vec_as().unwrap());
+    let error = |(at, site): (usize, &f32)| {
+        let (member, plane, y, x) = (at / 576, at / 144 % 4, at / 12 % 12, at % 12);
+        (site - pixels[((member * 3 + plane.div_ceil(2)) * 24 + 2 * y + plane / 2) * 24 + 2 * x + plane % 2]).abs()
+    };
+    sites.iter().enumerate().map(error).sum::<f32>() / sites.len() as f32
+}
+
 #[test]
 fn crops_of_pairs_are_aligned_and_equally_exposed_at_every_bayer_phase() {
     for pattern in ["RGGB", "GRBG", "GBRG", "BGGR"] {
-        let (folder, mut config) = (pairs(pattern, 1e9), small_config(1));
-        (config.batch, config.crop) = (16, 12);
-        let data = Dataset::open(folder.path(), &config).unwrap();
-        let batch =
-            Sampler::new(&data, &small_net(NetKind::Bayer), &config).unwrap().training(0, &Trainable::cpu_device());
-        let [sites, pixels]: [Vec<f32>; 2] = [batch.noisy, batch.clean].map(|tensor| tensor.try_into_vec_as().unwrap());
-        let error = |(at, site): (usize, &f32)| {
-            let (member, plane, y, x) = (at / 576, at / 144 % 4, at / 12 % 12, at % 12);
-            (site - pixels[((member * 3 + plane.div_ceil(2)) * 24 + 2 * y + plane / 2) * 24 + 2 * x + plane % 2]).abs()
-        };
         // A shift of one pixel would give 0.004.
-        let mean = sites.iter().enumerate().map(error).sum::<f32>() / sites.len() as f32;
+        let mean = mismatch(&pairs(pattern, 1e9));
         assert!(mean < 0.001, "{pattern}: {mean}");
+    }
+}
+
+#[test]
+fn a_pair_agrees_whichever_of_its_frames_clips() {
+    for brighter in ["clean", "noisy"] {
+        let folder = Scratch::new();
+        for (side, name) in ["clean", "noisy"].into_iter().flat_map(|side| [(side, "a"), (side, "b")]) {
+            let exposure = if side == brighter { 3.5 } else { 1.0 };
+            let light = |x: usize, _| [(exposure * 0.005 * x as f32).min(1.0); 3];
+            folder.write(format!("{side}/{name}.dng"), &Dng { light: &light, ..Dng::default() }.bytes());
+        }
+        let mean = mismatch(&folder);
+        assert!(mean < 0.003, "{brighter}: {mean}");
     }
 }
 
@@ -79,9 +97,16 @@ fn what_makes_no_pair_is_reported_and_passed_over() {
         folder.write(format!("noisy/{name}.dng"), &twin);
     }
     folder.write("noisy/alone.dng", &plain);
+    folder.write("noisy/developed.png", &plain);
     let data = Dataset::open(folder.path(), &small_config(1)).unwrap();
-    assert_eq!((data.files(), data.skipped().len()), (3, 4), "{:?}", data.skipped());
-    for (name, cause) in [("alone", "no twin"), ("cut", "damaged"), ("wider", "another size"), ("dark", "as bright")] {
+    assert_eq!((data.files(), data.skipped().len()), (3, 5), "{:?}", data.skipped());
+    for (name, cause) in [
+        ("alone", "no twin"),
+        ("developed", "must be raws"),
+        ("cut", "damaged"),
+        ("wider", "another size"),
+        ("dark", "as bright"),
+    ] {
         let file = data.skipped().iter().find(|file| file.path.file_stem().unwrap() == name).unwrap();
         assert!(file.cause.contains(cause), "{file:?}");
     }

@@ -1,6 +1,9 @@
 //! Whole runs through the library.
 
-use rawburn::train::{Config, Dataset, TrainError, Trainer};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rawburn::train::{Checkpoint, Config, Dataset, TrainError, Trainer};
 use rawburn::{Net, NetKind, RandomNet};
 
 use super::{DRAWN, cpu, finish, fused, small_config, small_net, tensors};
@@ -49,7 +52,9 @@ fn the_seed_decides_the_result() {
 fn a_checkpoint_carries_a_run_on_to_the_same_bits() {
     for (options, kind) in [(Some(cpu()), NetKind::Linear), (fused(), NetKind::Bayer)] {
         let Some(options) = options else { return };
-        let (folder, net, mut config) = (tempfile::tempdir().unwrap(), small_net(kind), small_config(6));
+        // With this gain it is trained rescaled.
+        let net = RandomNet::new(kind).widths(&[6, 10]).root(true).gain(1e6).build().unwrap();
+        let (folder, mut config) = (tempfile::tempdir().unwrap(), small_config(6));
         config.checkpoint_every = 3;
         let [mut whole, mut resumed] = [(); 2].map(|()| Trainer::new(&net, &DRAWN, &config, &options).unwrap());
         while whole.advance().unwrap().unwrap().step < 3 {}
@@ -59,6 +64,24 @@ fn a_checkpoint_carries_a_run_on_to_the_same_bits() {
         assert_eq!(finish(&mut resumed), finish(&mut whole));
         assert_eq!(tensors(&resumed.net().unwrap()), tensors(&whole.net().unwrap()));
     }
+}
+
+#[test]
+fn a_stopped_run_keeps_every_step_and_never_a_finished_runs_checkpoint() {
+    let (folder, net) = (tempfile::tempdir().unwrap(), small_net(NetKind::Bayer));
+    let (output, path) = (folder.path().join("m.onnx"), folder.path().join("m.onnx.checkpoint"));
+    Trainer::new(&net, &DRAWN, &small_config(2), &cpu()).unwrap().run(&output, |_| ()).unwrap();
+    let (mut trainer, stop) =
+        (Trainer::new(&net, &DRAWN, &small_config(500), &cpu()).unwrap(), Arc::new(AtomicBool::new(false)));
+    trainer.stop_on(stop.clone());
+    let stopped = trainer.run(&output, |report| {
+        assert_eq!(path.exists(), report.step > 0);
+        stop.store(true, Relaxed);
+    });
+    assert!(matches!(stopped, Err(TrainError::Interrupted { step: 1, .. })), "{stopped:?}");
+    let checkpoint = Checkpoint::open(&path).unwrap();
+    assert_eq!((checkpoint.step(), checkpoint.config()), (1, &small_config(500)));
+    assert_eq!(tensors(checkpoint.start()), tensors(&net));
 }
 
 #[test]

@@ -48,5 +48,9 @@ fn a_state_dict_in_f16_with_no_metadata_is_read_and_wrong_ones_are_named() {
     {
         assert!(renamed(from, to).unwrap_err().to_string().contains(cause), "{cause}");
     }
+    let later = Some([("rawburn".to_owned(), r#"{"version": 2}"#.to_owned())].into());
+    let unknown = [("attention", TensorView::new(Dtype::F32, vec![1], &[0; 4]).unwrap())];
+    let error = open(&safetensors::serialize(unknown, later).unwrap(), NetKind::Bayer).unwrap_err();
+    assert!(error.to_string().contains("version 2"), "{error}");
     assert!(matches!(open(&bytes[..bytes.len() - 4], NetKind::Bayer), Err(ModelError::Damaged { .. })));
 }

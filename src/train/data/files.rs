@@ -22,6 +22,7 @@ const SMALLEST_PATCH_SIDE: usize = 128;
 type Entry = (PathBuf, Option<PathBuf>);
 /// What a file gives, or why it gives nothing.
 type Outcome = Result<Vec<Picture>, String>;
+type Pixels = Vec<[f32; 3]>;
 
 /// A file or a pair that could be read.
 pub struct Usable {
@@ -171,7 +172,7 @@ fn read_raw(path: &Path, noisy: Option<&Path>, share: usize, demosaicer: &Denois
         parts.push((pixels, noisy.as_ref().map(|noisy| noisy.linear_rgb(region)), width));
     }
     let gain = exposure_ratio(parts.iter().flat_map(|(clean, noisy, _)| clean.iter().zip(noisy.iter().flatten())))?;
-    let picture = |(mut clean, mut noisy, width): (Vec<[f32; 3]>, Option<Vec<[f32; 3]>>, usize)| {
+    let picture = |(mut clean, mut noisy, width): (Pixels, Option<Pixels>, usize)| {
         // Both clip where the brighter one does. Otherwise a network would learn to darken the highlights between.
         let white = gain.min(1.0);
         clean.as_flattened_mut().iter_mut().for_each(|value| *value = (*value * gain).min(white));

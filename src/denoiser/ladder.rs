@@ -161,8 +161,7 @@ impl Ladder {
         let smaller = side_cells.filter(|&side| side > self.geometry.smallest_side());
         let (Opened { engine, probe }, budget) = match (&error, smaller) {
             (DeviceError::OutOfMemory { .. }, Some(side)) => {
-                // Half the area.
-                let budget = plan(&*failed.engine, side * 7 / 10)?;
+                let budget = plan(&*failed.engine, self.geometry.halved(side))?;
                 warn(&mut state.warnings, format!("{error}; using tiles of {} cells", budget.side_cells));
                 (Opened { engine: failed.engine.clone(), probe: failed.probe.clone() }, budget)
             }

@@ -94,10 +94,9 @@ impl<B: Backend> Denoiser<B> {
             let side_cells = height.max(width).min(rung.budget.side_cells);
             match contain(attempt) {
                 // The tensor's device need not be the denoiser's, and its batch may be to blame, so only this call's
-                // tiles shrink, to half the area.
+                // tiles shrink.
                 Err(error @ DeviceError::OutOfMemory { .. }) if side_cells > geometry.smallest_side() => {
-                    rung.budget.side_cells =
-                        (side_cells * 7 / 10 / geometry.grid * geometry.grid).max(geometry.smallest_side());
+                    rung.budget.side_cells = geometry.halved(side_cells);
                     log::warn!("{error}; using tiles of {} cells for this tensor", rung.budget.side_cells);
                 }
                 outcome => return Ok(outcome?),

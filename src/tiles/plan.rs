@@ -24,6 +24,11 @@ impl Geometry {
         2 * self.context + self.grid
     }
 
+    /// The side of a tile with half the area, or else the smallest.
+    pub fn halved(&self, side: usize) -> usize {
+        (side * 7 / 10 / self.grid * self.grid).max(self.smallest_side())
+    }
+
     /// Tiles of at most `side` cells, and as even as can be, that give these pixels of the frame.
     pub fn split(&self, frame: &Frame, rows: Range<usize>, columns: Range<usize>, side: usize) -> Vec<Tile> {
         let [lead_y, lead_x] = frame.red();

@@ -64,7 +64,7 @@ pub struct Trainer {
     pub(super) config: Config,
     pub(super) layout: Arc<Layout>,
     pub(super) engine: Box<dyn Engine>,
-    pub(super) sampler: Sampler,
+    sampler: Sampler,
     pub(super) history: History,
     pub(super) data_checksum: u32,
     pub(super) stop: Arc<AtomicBool>,

@@ -45,7 +45,7 @@ pub fn tasks(batch: &Batch) -> Result<Vec<Task>> {
         }
     };
     let mut files: Vec<_> = found.into_iter().zip(results).collect();
-    if single.is_none() {
+    if single.is_none() && files.iter().any(|(found, _)| has_result_name(&found.path)) {
         // Run again, a pattern such as `*.dng` also matches the results.
         let planned: HashSet<PathBuf> = files.iter().map(|(_, result)| identity(result)).collect();
         files.retain(|(found, _)| {

@@ -101,10 +101,8 @@ fn killing_one_of_two_servers_in_mid_batch_loses_nothing() {
 #[test]
 fn this_machine_takes_over_when_the_only_server_stalls() {
     let (scratch, server) = (shoot(16), Serving::start());
-    let freeze = format!("kill -STOP {}", server.process.id());
-    let (summary, warnings) = harmed_batch(&scratch, &[&server.address], || {
-        assert!(Command::new("sh").args(["-c", &freeze]).status().unwrap().success());
-    });
+    let (summary, warnings) =
+        harmed_batch(&scratch, &[&server.address], || crate::support::signal(&server.process, "STOP"));
     assert!(matches!(&warnings[..], [one] if one.contains(&server.address)), "{warnings:?}");
     let backends: Vec<_> = summary.devices.iter().map(|info| info.backend).collect();
     assert_eq!(backends, [BackendKind::Remote, BackendKind::Cpu]);

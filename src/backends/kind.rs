@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 /// A backend, as a value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum BackendKind {
@@ -16,17 +15,14 @@ pub enum BackendKind {
     /// Fused SIMD kernels on the CPU.
     Cpu,
     /// Burn's own operations on ndarray: the slow, independent reference.
-    #[cfg_attr(feature = "cli", value(name = "ndarray"))]
     NdArray,
     /// The device of a [`Server`](crate::Server), which [`Options::remote`](crate::Options::remote) names.
     #[cfg(feature = "remote")]
-    #[cfg_attr(feature = "cli", value(skip))]
     Remote,
 }
 
 /// The number format of the activations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Precision {

@@ -10,7 +10,6 @@ use crate::backends::{DeviceError, contain};
 
 /// A graphics API.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Api {

@@ -10,6 +10,7 @@ use rawburn::{
 };
 
 use crate::{
+    choices,
     engine::{EngineArgs, print_warnings_of},
     interrupt::{INTERRUPTED, stop_on_interrupt},
     print::{remark, say},
@@ -42,7 +43,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE|DIR")]
     output: Option<PathBuf>,
     /// The kind of file to write [default: by the extension of -o, or else dng]
-    #[arg(long, value_enum, ignore_case = true)]
+    #[arg(long, value_parser = choices::format(), ignore_case = true)]
     format: Option<Format>,
     /// How much of the noise to remove, from 0 to 1
     #[arg(long, value_name = "0..1", default_value_t = 1.0, allow_negative_numbers = true)]

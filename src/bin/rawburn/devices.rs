@@ -5,13 +5,14 @@ use std::process::ExitCode;
 use anyhow::Result;
 use rawburn::{Api, Gpu};
 
+use crate::choices;
 use crate::engine::guarded_options;
 use crate::print::{JSON_VERSION, say};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// List only this graphics API's adapters [env: RAWBURN_API]
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    #[arg(long, value_parser = choices::api(), ignore_case = true, default_value = "auto")]
     api: Api,
     /// Print JSON
     #[arg(long)]

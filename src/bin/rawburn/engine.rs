@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use rawburn::{Api, BackendKind, Denoiser, Gpu, Info, Net, Options, Precision};
 
+use crate::choices;
 use crate::print::remark;
 
 #[derive(clap::Args, Clone)]
@@ -15,16 +16,16 @@ pub struct EngineArgs {
     #[arg(long, value_name = "FILE")]
     pub model: Option<PathBuf>,
     /// What runs the network
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    #[arg(long, value_parser = choices::backend(), ignore_case = true, default_value = "auto")]
     backend: BackendKind,
     /// The number format of the activations
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    #[arg(long, value_parser = choices::precision(), ignore_case = true, default_value = "auto")]
     precision: Precision,
     /// A GPU, by its index in `rawburn devices` or a part of its name; or `off` [env: RAWBURN_DEVICE]
     #[arg(long, value_name = "GPU", action = clap::ArgAction::Set)]
     device: Vec<String>,
     /// The graphics API [env: RAWBURN_API]
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    #[arg(long, value_parser = choices::api(), ignore_case = true, default_value = "auto")]
     api: Api,
     /// The side of the largest tile, context included; a Bayer cell is 2x2 pixels
     #[arg(long, value_name = "CELLS")]

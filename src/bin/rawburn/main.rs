@@ -4,6 +4,7 @@
 
 mod bench;
 mod check;
+mod choices;
 mod completions;
 mod demo;
 mod denoise;

@@ -4,23 +4,20 @@ use std::path::Path;
 
 /// The kinds of file that a result can be.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Format {
-    /// A demosaiced raw (LinearRaw DNG), to edit as the original would be
+    /// A demosaiced raw (LinearRaw DNG), to edit as the original would be.
     #[default]
     Dng,
-    /// A raw with the sensor's own mosaic, for editors that prefer one
+    /// A raw with the sensor's own mosaic, for editors that prefer one.
     CfaDng,
-    /// 16-bit sRGB with its profile
-    #[cfg_attr(feature = "cli", value(alias = "tif"))]
+    /// 16-bit sRGB with its profile.
     Tiff,
-    /// Linear floats with sRGB's primaries and no limit on gamut
+    /// Linear floats with sRGB's primaries and no limit on gamut.
     Exr,
-    /// 8-bit sRGB at quality 95
-    #[cfg_attr(feature = "cli", value(alias = "jpg"))]
+    /// 8-bit sRGB at quality 95.
     Jpeg,
-    /// 8-bit sRGB
+    /// 8-bit sRGB.
     Png,
 }
 

@@ -224,3 +224,23 @@ impl std::fmt::Debug for Gpu {
         write!(f, "Gpu({})", self.info())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_unfinished_work_times_out_and_then_nobody_waits_again() {
+        let Some((gpu, _turn)) = crate::backends::gpu::tests::gpu() else { return };
+        let work = |done: bool| Submission { done: Arc::new(done.into()), at: Instant::now() };
+        let glance = |gpu: &Gpu| gpu.wait(&work(false), Some(Instant::now()), Duration::MAX);
+        assert_eq!(gpu.wait(&work(true), None, Duration::ZERO), Ok(true));
+        assert_eq!(glance(&gpu), Ok(false));
+        assert!(!gpu.is_stuck());
+
+        let late = gpu.wait(&work(false), None, Duration::from_millis(10));
+        assert_eq!(late, Err(DeviceError::TimedOut { seconds: 0.01 }));
+        assert!(gpu.is_stuck());
+        assert!(matches!(glance(&gpu.clone()), Err(DeviceError::TimedOut { .. })));
+    }
+}

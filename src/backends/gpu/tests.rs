@@ -26,7 +26,7 @@ fn or_skip<T>(found: Option<T>, what: &str) -> Option<T> {
 }
 
 /// One test at a time has it: CubeCL makes instances of its own, and the Vulkan loader crashes if another thread does too.
-fn gpu() -> Option<(Gpu, MutexGuard<'static, ()>)> {
+pub(super) fn gpu() -> Option<(Gpu, MutexGuard<'static, ()>)> {
     static TURN: Mutex<()> = Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     or_skip(Gpu::open(&Options::new()).ok(), "adapter").map(|gpu| (gpu, turn))

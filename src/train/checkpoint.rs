@@ -5,6 +5,7 @@
 //! | `start` | The network that the run began with, as ONNX |
 //! | `parameters` | Each convolution's weights and then its biases, in the order of execution and at the network's own scale |
 //! | `momentum` | Muon's, in the same order |
+//! | `measured` | The parameters at which the whitening was last measured, which gives it again; empty before the first |
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -25,9 +26,10 @@ use crate::raw::save_bytes;
 const VERSION: &str = "1";
 const VERSION_KEY: &str = "rawburn.checkpoint";
 const RECORD_KEY: &str = "rawburn.run";
-const TENSORS: [(&str, Dtype); 3] = [("start", Dtype::U8), ("parameters", Dtype::F32), ("momentum", Dtype::F32)];
-/// Three times the largest network, and the largest header.
-const LARGEST_FILE: u64 = 3_100_000_000;
+const TENSORS: [(&str, Dtype); 4] =
+    [("start", Dtype::U8), ("parameters", Dtype::F32), ("momentum", Dtype::F32), ("measured", Dtype::F32)];
+/// Four times the largest network, and the largest header.
+const LARGEST_FILE: u64 = 4_100_000_000;
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -43,6 +45,7 @@ pub struct Checkpoint {
     record: Record,
     start: Net,
     state: State,
+    measured: Vec<f32>,
 }
 
 impl Checkpoint {
@@ -69,15 +72,16 @@ impl Checkpoint {
         let record: Record =
             serde_json::from_str(entry(RECORD_KEY).unwrap_or_default()).map_err(|error| damaged(&error))?;
         let tensors = SafeTensors::deserialize(&bytes).map_err(|error| damaged(&error))?;
-        let [start, parameters, momentum] =
+        let [start, parameters, momentum, measured] =
             TENSORS.map(|(name, _)| tensors.tensor(name).map(|tensor| tensor.data()).map_err(|error| damaged(&error)));
-        let parts @ [start, parameters, momentum] = [start?, parameters?, momentum?];
-        if checksum(parts) != record.state || parameters.len() != momentum.len() {
+        let parts @ [start, parameters, momentum, measured] = [start?, parameters?, momentum?, measured?];
+        let expected = record.history.measured_at().map_or(0, |_| parameters.len());
+        if checksum(parts) != record.state || parameters.len() != momentum.len() || measured.len() != expected {
             return Err(damaged(&"its checksum is wrong"));
         }
         let start = Net::from_onnx(start).map_err(|error| damaged(&error))?;
-        let [parameters, momentum] = [parameters, momentum].map(bytemuck::pod_collect_to_vec);
-        Ok(Self { record, start, state: State { parameters, momentum } })
+        let [parameters, momentum, measured] = [parameters, momentum, measured].map(bytemuck::pod_collect_to_vec);
+        Ok(Self { record, start, state: State { parameters, momentum }, measured })
     }
 
     /// The network that the run began with.
@@ -120,7 +124,9 @@ impl Trainer {
         if !parameters.iter().chain(&momentum).all(|value| value.is_finite()) {
             return Err(TrainError::Diverged { step: self.step() });
         }
-        let parts = [&start[..], bytemuck::cast_slice(&parameters), bytemuck::cast_slice(&momentum)];
+        let measured = self.layout.unscaled(&self.measured);
+        let [parameters, momentum, measured] = [&parameters[..], &momentum, &measured].map(bytemuck::cast_slice);
+        let parts = [&start[..], parameters, momentum, measured];
         let (config, history) = (self.config.clone(), self.history.clone());
         let record = Record { config, history, data: self.data_checksum, state: checksum(parts) };
         let record = serde_json::to_string(&record).expect("a record is plain data");
@@ -139,7 +145,7 @@ impl Trainer {
     /// The starting network, the pictures and the settings must be the same, but for the steps, the rate, the warm-up
     /// and the two intervals. [`Checkpoint`] gives the network and the settings.
     pub fn load_checkpoint(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let Checkpoint { record, start, state } = Checkpoint::open(&path)?;
+        let Checkpoint { record, start, state, measured } = Checkpoint::open(&path)?;
         let (then, now, own) = (identity(&record.config), identity(&self.config), self.layout.start());
         let cause = if let Some((key, value)) = then.iter().find(|(key, value)| now.get(*key) != Some(value)) {
             format!("was made with other settings: {key} = {value}")
@@ -153,6 +159,13 @@ impl Trainer {
         } else if record.history.step > self.config.steps {
             format!("is at step {}, past the {} that are asked for", record.history.step, self.config.steps)
         } else {
+            self.measured.clear();
+            contain(|| self.engine.whiten(None))?;
+            if let Some(step) = record.history.measured_at() {
+                let parameters = self.layout.scaled(&measured);
+                contain(|| self.engine.restore(State { parameters, momentum: state.momentum.clone() }))?;
+                self.measure(step)?;
+            }
             let parameters = self.layout.scaled(&state.parameters);
             contain(|| self.engine.restore(State { parameters, ..state }))?;
             self.history = record.history;

@@ -1,12 +1,14 @@
 //! What takes the steps of a run.
 //!
 //! The optimiser is Muon. The gradient is divided by its norm over all that learns. Each matrix's Nesterov update is
-//! then divided by its own norm, and a Newton-Schulz iteration brings its singular values near 1.
+//! then [whitened](super::whitening) and divided by its own norm, and a Newton-Schulz iteration brings its singular
+//! values near 1.
 
 use std::sync::Arc;
 
 use super::data::recipe::Recipe;
 use super::data::{Bank, HostBatch};
+use super::whitening::Whitening;
 use crate::DeviceError;
 
 pub const MOMENTUM: f32 = 0.95;
@@ -33,6 +35,12 @@ pub struct State {
 
 pub trait Engine: Send {
     fn run(&mut self, bank: &Arc<Bank>, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError>;
+
+    /// Some multiple of a batch's gradient, in the layout's order. It may not be finite. Nothing is learnt.
+    fn gradient(&mut self, bank: &Arc<Bank>, recipes: &[Recipe]) -> Result<Vec<f32>, DeviceError>;
+
+    /// Holds for all later steps. Without one, updates stay as they are.
+    fn whiten(&mut self, whitening: Option<Whitening>) -> Result<(), DeviceError>;
 
     /// Each crop's mean squared error.
     fn errors(&mut self, batch: &HostBatch) -> Result<Vec<f32>, DeviceError>;

@@ -31,6 +31,7 @@ mod portable;
 mod run;
 mod stored;
 mod trainer;
+mod whitening;
 
 pub use batch::Batch;
 pub use checkpoint::Checkpoint;

@@ -1,6 +1,7 @@
 //! [`Trainer`]: the loop.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
@@ -13,8 +14,10 @@ use super::error::{Result, TrainError};
 use super::fused::FusedEngine;
 use super::layout::Layout;
 use super::portable::PortableEngine;
+use super::whitening::{Covariances, SAMPLES, last_measured};
 use super::{Config, Dataset, Sampler};
 use crate::backends::contain;
+use crate::backends::gpu::Matrices;
 use crate::backends::reference::ndarray_device;
 use crate::{BackendKind, DeviceError, Error, Gpu, Net, Options, Precision};
 
@@ -59,11 +62,22 @@ pub(super) struct History {
     pub reports: Vec<Report>,
 }
 
+impl History {
+    /// The step before which the whitening of the last one done was measured.
+    pub fn measured_at(&self) -> Option<u64> {
+        last_measured(self.step.saturating_sub(1))
+    }
+}
+
 /// Trains a network with Muon, on fused f16 kernels where a GPU has cooperative matrices, and else on Burn's own.
 pub struct Trainer {
     pub(super) config: Config,
     pub(super) layout: Arc<Layout>,
     pub(super) engine: Box<dyn Engine>,
+    /// What learns, each as its parameters and its rows.
+    matrices: Vec<(Range<usize>, usize)>,
+    /// The parameters that the whitening was measured at; none before the first.
+    pub(super) measured: Vec<f32>,
     sampler: Sampler,
     pub(super) history: History,
     pub(super) data_checksum: u32,
@@ -86,8 +100,12 @@ impl Trainer {
             return Err(TrainError::config("every convolution is frozen"));
         }
         let sides = [config.batch, config.crop, config.crop];
-        let fused = gpu.iter().filter(|_| options.precision != Precision::F32);
-        let fused = fused.map(|gpu| contain(|| FusedEngine::new(gpu, &layout, &frozen, sides))).next().transpose()?;
+        let fuse = |gpu: &Gpu| {
+            let matrices = gpu.with_client(Matrices::of);
+            matrices.map(|matrices| FusedEngine::new(gpu, matrices, &layout, &frozen, sides)).transpose()
+        };
+        let fused = gpu.as_ref().filter(|_| options.precision != Precision::F32);
+        let fused = fused.map(|gpu| contain(|| fuse(gpu))).transpose()?;
         let name = gpu.as_ref().map_or("the CPU", |gpu| &gpu.info().name);
         let (engine, is_fused): (Box<dyn Engine>, _) = match fused.flatten() {
             Some(engine) => (Box::new(engine), true),
@@ -106,8 +124,10 @@ impl Trainer {
         let (config, history, runs_on) = (config.clone(), History::default(), format!("{name}, with {kernels}"));
         Ok(Self {
             config,
+            matrices: layout.matrices(&frozen),
             layout,
             engine,
+            measured: Vec::new(),
             sampler,
             history,
             data_checksum,
@@ -152,7 +172,7 @@ impl Trainer {
 
     /// Takes a fraction of a second's steps, or one, and validates if that is due. Gives `None` once all are done.
     ///
-    /// The first call only validates. How the steps fall into calls does not change the result.
+    /// The first call only validates, and a few take seconds more to measure the gradients. How the steps fall into calls does not change the result.
     pub fn advance(&mut self) -> Result<Option<Report>> {
         if self.step() >= self.config.steps {
             return Ok(None);
@@ -171,8 +191,25 @@ impl Trainer {
         Ok(Some(report))
     }
 
+    /// Measures the whitening at the engine's parameters, on the batches from `step` on.
+    pub(super) fn measure(&mut self, step: u64) -> Result<()> {
+        let (mut covariances, bank) = (Covariances::new(&self.matrices), self.sampler.bank(step));
+        for step in step..step + SAMPLES {
+            let recipes = self.sampler.recipes(&bank, step);
+            covariances.add(&contain(|| self.engine.gradient(&bank, &recipes))?);
+        }
+        contain(|| self.engine.whiten(Some(covariances.into_whitening())))?;
+        self.measured = contain(|| self.engine.state())?.parameters;
+        Ok(())
+    }
+
     fn take_burst(&mut self) -> Result<()> {
-        let (config, first, started) = (&self.config, self.history.step, Instant::now());
+        let (first, started) = (self.history.step, Instant::now());
+        // Each such step begins a round, and so a burst.
+        if last_measured(first) == Some(first) {
+            self.measure(first)?;
+        }
+        let config = &self.config;
         let stops = [config.report_every, config.checkpoint_every, STEPS_PER_ROUND].map(|every| every - first % every);
         let count = stops.into_iter().fold(self.burst.min(config.steps - first), u64::min);
         let bank = self.sampler.bank(first);

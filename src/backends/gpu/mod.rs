@@ -18,7 +18,7 @@ mod taps;
 mod tensor;
 mod tensors;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod timing;
 mod workspace;
 
@@ -29,4 +29,4 @@ pub(crate) use engine::GpuEngine;
 pub use image::GpuImage;
 pub(crate) use tensors::Fused;
 #[cfg(feature = "train")]
-pub(crate) use {layer::whole, stream::failure, tensor::Matrices};
+pub(crate) use {layer::whole, stream::failure, tensor::Matrices, tensor::loop_repeats};

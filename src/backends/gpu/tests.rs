@@ -32,6 +32,14 @@ pub(super) fn gpu() -> Option<(Gpu, MutexGuard<'static, ()>)> {
     or_skip(Gpu::open(&Options::new()).ok(), "adapter").map(|gpu| (gpu, turn))
 }
 
+/// Its matrices as if planes could be twice as wide, and loops had to be long.
+pub(crate) fn awkward_matrices() -> Option<(Gpu, Matrices, MutexGuard<'static, ()>)> {
+    let (gpu, turn) = gpu()?;
+    let mut matrices = or_skip(gpu.with_client(Matrices::of), "cooperative matrices")?;
+    (matrices.widest_plane, matrices.loop_length) = (2 * matrices.widest_plane, 200);
+    Some((gpu, matrices, turn))
+}
+
 #[test]
 fn the_portable_kernels_work_through_wgsl_from_counts_to_pixels() {
     let Some((gpu, _turn)) = gpu() else { return };
@@ -66,9 +74,7 @@ fn the_portable_kernels_work_through_wgsl_from_counts_to_pixels() {
 
 #[test]
 fn the_tensor_kernels_are_right_with_spare_planes_long_loops_and_runs_of_places() {
-    let Some((gpu, _turn)) = gpu() else { return };
-    let Some(mut matrices) = or_skip(gpu.with_client(Matrices::of), "cooperative matrices") else { return };
-    (matrices.widest_plane, matrices.loop_length) = (2 * matrices.widest_plane, 200);
+    let Some((gpu, matrices, _turn)) = awkward_matrices() else { return };
     let net = RandomNet::new(NetKind::Bayer).widths(&[8, 40]).build().unwrap();
     let packed = Packed::new(&net, Family::Tensor(matrices), &Probe::new(&net).unwrap().peaks, 64);
     let resident = Resident::new(gpu.stream().clone(), packed).unwrap();

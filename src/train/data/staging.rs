@@ -83,10 +83,20 @@ fn colours(rng: &mut StdRng) -> (Matrix, Matrix) {
         // A monochrome sensor.
         return (Matrix([LUMA; 3]), Matrix::diagonal([1.0; 3]));
     }
-    // Colours are also seen in other orders, so that no hue is rare, and paler, as they were before editing.
+    if chance(rng, 0.005) {
+        // Lasers and diodes, of which one filter may pass nothing at all.
+        let mut passed = [(); 3].map(|()| by_octaves(rng, [0.2, 1.0]));
+        passed[usize::from(rng.random_range(0..3_u8))] = by_octaves(rng, [1e-6, 0.01]);
+        return (Matrix::diagonal(passed), Matrix::diagonal([1.0; 3]));
+    }
+    // Colours are also seen in other orders, so that no hue is rare, and paler, as they were before editing, or grey.
     let other_order = if chance(rng, 0.5) { [2, 0, 1] } else { [2, 1, 0] };
     let order = if chance(rng, 0.1) { other_order } else { [0, 1, 2] };
-    let saturation = if chance(rng, 0.6) { between(rng, 0.35, 1.0) } else { 1.0 };
+    let saturation = match rng.random::<f32>() {
+        ..0.04 => 0.0,
+        ..0.6 => between(rng, 0.35, 1.0),
+        _ => 1.0,
+    };
     let seen = order.map(|colour| {
         let mut row = LUMA.map(|share| share * (1.0 - saturation));
         row[colour] += saturation;

@@ -16,6 +16,7 @@ use crate::train::data::recipe::{Recipe, read_recipe};
 use crate::train::data::{Bank, HostBatch};
 use crate::train::engine::{Engine, Outcome, State, Step};
 use crate::train::layout::Layout;
+use crate::train::whitening::Whitening;
 use crate::{DeviceError, Gpu};
 
 /// Makes a batch. A unit has one pixel, and a cube's y is a member.
@@ -55,19 +56,19 @@ pub struct FusedEngine {
 }
 
 impl FusedEngine {
-    /// Gives `None` if the device has no cooperative matrices. `sides` is the batch, and the crops' sides in cells.
+    /// `sides` is the batch, and the crops' sides in cells.
     pub fn new(
         gpu: &Gpu,
+        matrices: Matrices,
         layout: &Arc<Layout>,
         frozen: &[bool],
         sides: [usize; 3],
-    ) -> Result<Option<Self>, DeviceError> {
+    ) -> Result<Self, DeviceError> {
         gpu.with_client(|client| {
-            let Some(matrices) = Matrices::of(client) else { return Ok(None) };
             let program = Program::new(client, layout, Plan::new(layout, frozen, matrices, sides, false))?;
             let planes = |shape: [usize; 4]| allocate(client, 4 * shape.iter().product::<usize>());
             let [batch, _, height, width] = program.answer_shape();
-            Ok(Some(Self {
+            Ok(Self {
                 gpu: gpu.clone(),
                 layout: layout.clone(),
                 muon: Muon::new(client, matrices, &layout.matrices(frozen))?,
@@ -83,7 +84,7 @@ impl FusedEngine {
                 errors: allocate(client, 4 * batch)?,
                 losses: allocate(client, 4 * batch)?,
                 program,
-            }))
+            })
         })
     }
 
@@ -120,21 +121,35 @@ impl FusedEngine {
         }
     }
 
+    /// Makes the batch at `slot` of the recipes, and leaves its losses and its gradient.
+    fn differentiate(&self, client: &Client, bank: &Handle, recipes: &Handle, slot: usize) {
+        let ([batch, _, side, _], mosaic) = (self.program.answer_shape(), self.layout.body.kind().cell_side() == 2);
+        assert!(
+            recipes.size_in_used() as usize >= (slot + 1) * batch * size_of::<Recipe>(),
+            "each member has a recipe"
+        );
+        let [bank, from, noisy, clean] = [bank, recipes, &self.noisy, &self.clean].map(scalars);
+        // SAFETY: the recipes were drawn from this bank's patches, and a crop is mirrored to stay within its patch.
+        unsafe {
+            let count = rows_of(side * side, batch);
+            expose::launch_unchecked(client, count, units(), bank, from, noisy, clean, slot * batch, side, mosaic);
+        }
+        self.score(client, [&self.noisy, &self.clean, recipes], slot * batch);
+        self.program.backward(client, &self.heads, &self.kept, &self.gradients);
+    }
+
+    /// The bank on the device, where it stays until another is asked for.
+    fn hold(&mut self, client: &Client, bank: &Arc<Bank>) -> Result<Handle, DeviceError> {
+        let held = self.bank.take().filter(|(held, _)| Arc::ptr_eq(held, bank));
+        let handle = held.map_or_else(|| upload(client, &bank.words), |(_, handle)| Ok(handle))?;
+        Ok(self.bank.insert((bank.clone(), handle)).1.clone())
+    }
+
     fn take_steps(&self, client: &Client, bank: &Handle, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError> {
-        let [batch, _, side, _] = self.program.answer_shape();
         let recipes: Vec<Recipe> = steps.iter().flat_map(|step| &step.recipes).copied().collect();
-        assert_eq!(recipes.len(), steps.len() * batch, "each member has a recipe");
         let (recipes, outcomes) = (upload(client, &recipes)?, allocate(client, 8 * steps.len())?);
-        let mosaic = self.layout.body.kind().cell_side() == 2;
         for (slot, step) in steps.iter().enumerate() {
-            let [bank, from, noisy, clean] = [bank, &recipes, &self.noisy, &self.clean].map(scalars);
-            // SAFETY: the recipes were drawn from this bank's patches, and a crop is mirrored to stay within its patch.
-            unsafe {
-                let count = rows_of(side * side, batch);
-                expose::launch_unchecked(client, count, units(), bank, from, noisy, clean, slot * batch, side, mosaic);
-            }
-            self.score(client, [&self.noisy, &self.clean, &recipes], slot * batch);
-            self.program.backward(client, &self.heads, &self.kept, &self.gradients);
+            self.differentiate(client, bank, &recipes, slot);
             let Self { parameters, momentum, losses, gradients, .. } = self;
             let operands =
                 Operands { parameters, momentum, gradient: &gradients.parameters, losses, outcomes: &outcomes, slot };
@@ -149,11 +164,21 @@ impl FusedEngine {
 impl Engine for FusedEngine {
     fn run(&mut self, bank: &Arc<Bank>, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError> {
         self.gpu.clone().with_client(|client| {
-            let held = self.bank.take().filter(|(held, _)| Arc::ptr_eq(held, bank));
-            let handle = held.map_or_else(|| upload(client, &bank.words), |(_, handle)| Ok(handle))?;
-            self.bank = Some((bank.clone(), handle.clone()));
-            self.take_steps(client, &handle, steps)
+            let bank = self.hold(client, bank)?;
+            self.take_steps(client, &bank, steps)
         })
+    }
+
+    fn gradient(&mut self, bank: &Arc<Bank>, recipes: &[Recipe]) -> Result<Vec<f32>, DeviceError> {
+        self.gpu.clone().with_client(|client| {
+            let bank = self.hold(client, bank)?;
+            self.differentiate(client, &bank, &upload(client, recipes)?, 0);
+            download(client, &self.gradients.parameters)
+        })
+    }
+
+    fn whiten(&mut self, whitening: Option<Whitening>) -> Result<(), DeviceError> {
+        self.gpu.with_client(|client| self.muon.whiten(client, whitening.as_ref()))
     }
 
     fn errors(&mut self, batch: &HostBatch) -> Result<Vec<f32>, DeviceError> {

@@ -6,7 +6,7 @@ use cubecl::server::Handle;
 use half::f16;
 
 use crate::DeviceError;
-use crate::backends::gpu::{failure, whole};
+use crate::backends::gpu::{Matrices, failure, whole};
 
 /// Eight f16 values, as the widest load that every Vulkan device has.
 pub type Word = Vector<u32, Const<4>>;
@@ -34,6 +34,21 @@ pub fn rows_of(count: usize, rows: usize) -> CubeCount {
 
 pub fn units() -> CubeDim {
     CubeDim::new_1d(UNITS as u32)
+}
+
+/// Units in the cube of a kernel that uses matrices. Where planes come out narrower than the widest, some are spare.
+pub fn units_of(matrices: &Matrices) -> usize {
+    PLANES * matrices.widest_plane
+}
+
+/// Whether this plane is none of the spare ones.
+#[cube]
+pub fn is_seated(#[comptime] matrices: Matrices) -> bool {
+    if comptime![matrices.narrowest_plane < matrices.widest_plane] {
+        (PLANE_POS as usize) < PLANES
+    } else {
+        true.runtime()
+    }
 }
 
 pub fn words(handle: &Handle) -> BufferArg {
@@ -112,18 +127,19 @@ pub fn sum_of(values: &[f32], first: usize, count: usize) -> f32 {
     cube_sum(sum)
 }
 
-/// The fragment of side `f` that lies in the words from `at` on.
+/// The fragment of side `f` whose rows begin at word `at`, `pitch` words apart.
 #[cube]
 pub fn fragment(
     words: &[Word],
     at: usize,
+    #[comptime] pitch: usize,
     #[comptime] ident: MatrixIdent,
     #[comptime] layout: MatrixLayout,
     #[comptime] f: usize,
 ) -> Matrix<f16> {
     // SAFETY: the load on the next line fills it.
     let mut matrix = unsafe { Matrix::<f16>::uninitialized(ident, f, f, f, layout) };
-    cmma::load(&mut matrix, &words[at..at + 1], comptime![f as u32 / 2]);
+    cmma::load(&mut matrix, &words[at..at + 1], comptime![4 * pitch as u32]);
     matrix
 }
 

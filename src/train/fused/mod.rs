@@ -2,6 +2,7 @@
 
 mod autodiff;
 mod convolve;
+mod correlate;
 mod engine;
 mod grid;
 mod launch;
@@ -11,7 +12,10 @@ mod pass;
 mod plan;
 mod planes;
 mod resample;
+mod stage;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 pub(super) use autodiff::Programs;
 pub(super) use engine::FusedEngine;

@@ -3,8 +3,9 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::convolve::{convolve, weight_gradient};
-use super::launch::{PLANES, UNITS, allocate, cubes, rows_of, scalars, units, upload, words};
+use super::convolve::convolve;
+use super::correlate::correlate;
+use super::launch::{PLANES, UNITS, allocate, cubes, rows_of, scalars, units, units_of, upload, words};
 use super::plan::{Op, Plan, View};
 use super::tables::{Starts, Tables};
 use super::{planes, resample};
@@ -154,7 +155,7 @@ impl Program {
             convolve::launch_unchecked(
                 client,
                 CubeCount::Static((to.blocks / shape.columns) as u32, runs as u32, 1),
-                CubeDim::new_1d(shape.units() as u32),
+                CubeDim::new_1d(units_of(&self.plan.matrices) as u32),
                 self.view(maps, from),
                 words(&kept.packed),
                 self.view(&kept.maps, &product.from),
@@ -174,10 +175,10 @@ impl Program {
         let product = &self.plan.products[index];
         // SAFETY: as in `multiply`; the tables made room for every share of every tile.
         unsafe {
-            weight_gradient::launch_unchecked(
+            correlate::launch_unchecked(
                 client,
-                cubes((product.tiles() * product.shares).div_ceil(PLANES)),
-                CubeDim::new_1d(product.weights.units() as u32),
+                cubes(product.tiles() * product.shares / PLANES),
+                CubeDim::new_1d(units_of(&self.plan.matrices) as u32),
                 self.view(&kept.maps, &product.from),
                 self.view(&gradients.maps, &product.to),
                 scalars(&gradients.partial),
@@ -186,7 +187,6 @@ impl Program {
                 product.tiles(),
                 product.shares,
                 self.starts[index].partial,
-                !product.part.biases.is_empty(),
                 product.weights,
             );
         }

@@ -1,6 +1,7 @@
 //! A network as maps and operations, for one size of batch. Gradients have maps of the same shapes.
 
 use super::convolve::Shape;
+use super::correlate;
 use super::grid::Grid;
 use crate::backends::gpu::Matrices;
 use crate::train::layout::{Layout, Part};
@@ -37,8 +38,8 @@ pub struct Product {
     /// For the input's gradient.
     pub backward: Shape,
     /// For the weights' gradient.
-    pub weights: Shape,
-    /// Runs of positions that the weights' gradient is summed in; none if they are frozen.
+    pub weights: correlate::Shape,
+    /// Sets of positions that the weights' gradient is summed in; none if they are frozen.
     pub shares: usize,
 }
 
@@ -138,9 +139,9 @@ impl Plan {
     }
 
     fn convolve(&mut self, (part, frozen): (&Part, bool), from: View, to: View, upsampled: usize) -> View {
-        let Matrices { fragment, widest_plane: plane, .. } = self.matrices;
+        let (matrices, fragment, side) = (self.matrices, self.matrices.fragment, if part.side == 3 { 3 } else { 1 });
         let runs = self.grids[to.level].body() / fragment;
-        let smallest = Shape { fragment, plane, side: if part.side == 3 { 3 } else { 1 }, rows: 1, columns: GROUP };
+        let smallest = Shape { matrices, side, rows: 1, columns: GROUP };
         // A larger shape loads less for each product, as long as there are planes enough to fill the device.
         let shape = |blocks: usize| {
             let shapes = [(4, 4), (4, GROUP), (2, GROUP)];
@@ -150,11 +151,13 @@ impl Plan {
             let chosen = shapes.into_iter().filter(|_| fragment == 16).find(fills);
             chosen.map_or(smallest, |(rows, columns)| Shape { rows, columns, ..smallest })
         };
-        let weights = Shape { rows: if smallest.side == 1 { 4 } else { 1 }, ..smallest };
+        let (inputs, biases) = (from.blocks.min(GROUP), !part.biases.is_empty());
+        let weights = correlate::Shape { matrices, side, inputs, rows: if side == 1 { 4 } else { inputs }, biases };
         let (forward, backward) = (shape(to.blocks), shape(from.blocks));
         let mut product = Product { part: part.clone(), from, to, upsampled, forward, backward, weights, shares: 0 };
         if !frozen {
-            product.shares = (BUSY_PLANES / product.tiles()).min(runs / SHORTEST_SHARE).max(1);
+            let shares = (BUSY_PLANES / product.tiles()).min(runs / SHORTEST_SHARE);
+            product.shares = (shares / weights.parts()).max(1) * weights.parts();
         }
         self.ops.push(Op::Convolve(self.products.len()));
         self.products.push(product);

@@ -50,17 +50,19 @@ fn the_seed_decides_the_result() {
 
 #[test]
 fn a_checkpoint_carries_a_run_on_to_the_same_bits() {
-    for (options, kind) in [(Some(cpu()), NetKind::Linear), (fused(), NetKind::Bayer)] {
+    // The whitening is first measured after 256 steps.
+    let cases = [(Some(cpu()), NetKind::Linear, 3), (Some(cpu()), NetKind::Linear, 258), (fused(), NetKind::Bayer, 3)];
+    for (options, kind, stop) in cases {
         let Some(options) = options else { return };
         // With this gain it is trained rescaled.
         let net = RandomNet::new(kind).widths(&[6, 10]).root(true).gain(1e6).build().unwrap();
-        let (folder, mut config) = (tempfile::tempdir().unwrap(), small_config(6));
-        config.checkpoint_every = 3;
+        let (folder, mut config) = (tempfile::tempdir().unwrap(), small_config(stop + 3));
+        config.checkpoint_every = stop;
         let [mut whole, mut resumed] = [(); 2].map(|()| Trainer::new(&net, &DRAWN, &config, &options).unwrap());
-        while whole.advance().unwrap().unwrap().step < 3 {}
+        while whole.advance().unwrap().unwrap().step < stop {}
         whole.save_checkpoint(folder.path().join("half")).unwrap();
         resumed.load_checkpoint(folder.path().join("half")).unwrap();
-        assert_eq!(resumed.step(), 3);
+        assert_eq!(resumed.step(), stop);
         assert_eq!(finish(&mut resumed), finish(&mut whole));
         assert_eq!(tensors(&resumed.net().unwrap()), tensors(&whole.net().unwrap()));
     }

@@ -1,5 +1,6 @@
 //! The compile-time shape of a tensor-core kernel.
 
+use super::loop_repeats;
 use crate::backends::gpu::layer::Role;
 
 /// Channels in a block. A map is `[block][y][x]` of two 16-byte words.
@@ -28,7 +29,7 @@ pub(in crate::backends::gpu) struct Blueprint {
     pub across: usize,
     /// Blocks of the input that are staged at a time.
     pub depth: usize,
-    /// The least length of a loop over patches, in the units of [`Self::repeats`].
+    /// The least length of a loop over patches, in the units of [`loop_repeats`].
     pub loop_length: usize,
     /// Pixels along a cell's side, for the head.
     pub cell: usize,
@@ -136,11 +137,11 @@ impl Blueprint {
         }
     }
 
-    /// How many patches one round of a loop takes, to make it `loop_length` long. A product counts 2 and a load 3.
+    /// How many patches one round of a loop takes.
     pub(super) fn repeats(&self, patch: &Patch) -> usize {
         let (passes, columns) = (patch.depth * patch.taps_x * self.split(), self.blocks * self.split());
         let loads = patch.taps_y * (columns + 1) + (self.rows - 1) * patch.step;
-        self.loop_length.div_ceil(passes * (2 * patch.taps_y * columns * self.rows + 3 * loads)).max(1)
+        loop_repeats(self.loop_length, passes * patch.taps_y * columns * self.rows, passes * loads)
     }
 
     /// How many words of pixels and of weights a unit holds for the largest patch.

@@ -11,7 +11,7 @@ mod weights;
 use cubecl::prelude::*;
 
 pub(super) use blueprint::Blueprint;
-pub(crate) use shapes::Matrices;
+pub(crate) use shapes::{Matrices, loop_repeats};
 pub(super) use weights::pack;
 
 use super::layer::{Buffers, Role, Sizes, whole};

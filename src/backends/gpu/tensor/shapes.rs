@@ -19,6 +19,11 @@ pub(super) const ENOUGH_CUBES: usize = 128;
 /// hint against that.
 const NVIDIA_LOOP_LENGTH: usize = 500;
 
+/// How many turns of so many products and loads one round of a loop must take, to be `loop_length` long.
+pub(crate) fn loop_repeats(loop_length: usize, products: usize, loads: usize) -> usize {
+    loop_length.div_ceil(2 * products + 3 * loads).max(1)
+}
+
 /// Largest first, as measured on an H100. Its Vulkan driver gives a multiprocessor room for one such cube, so each has
 /// eight planes. Each has 32 outputs: cubes of 64 gain 2% in all, and each is one more kernel to build.
 fn shapes(role: Role) -> &'static [Shape] {
@@ -31,7 +36,7 @@ fn shapes(role: Role) -> &'static [Shape] {
 }
 
 /// What a device's cooperative matrices are like.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Matrices {
     pub fragment: usize,
     pub narrowest_plane: usize,

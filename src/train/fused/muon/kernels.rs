@@ -17,7 +17,7 @@ const STEADY_STEPS: f32 = 256.0;
 const LARGEST_SCALE: f32 = 1.0;
 
 /// Values in a job of [`product`].
-pub const JOB: usize = 8;
+pub const JOB: usize = 9;
 
 /// Drivers may assume that there is no NaN, so this looks at the bits.
 #[cube]
@@ -92,6 +92,29 @@ pub fn accelerate(
     }
 }
 
+/// Writes whitened updates in f32, and each chunk's sum of their squares.
+#[cube(launch_unchecked)]
+pub fn widen(halves: &[u32], updates: &mut [f32], squares: &mut [f32], #[comptime] chunk: usize) {
+    let inside = CUBE_POS < squares.len();
+    let mut sum = 0.0f32;
+    if inside {
+        #[unroll]
+        for turn in 0..comptime![chunk / 2 / UNITS] {
+            let at = CUBE_POS * comptime![chunk / 2] + turn * UNITS + UNIT_POS as usize;
+            #[unroll]
+            for index in 0..2usize {
+                let update = half_of(halves[at], index);
+                updates[2 * at + index] = update;
+                sum += update * update;
+            }
+        }
+    }
+    let total = cube_sum(sum);
+    if UNIT_POS == 0 && inside {
+        squares[CUBE_POS] = total;
+    }
+}
+
 /// Divides each matrix by its norm. `owners` gives a chunk's matrix as its first chunk and their number.
 #[cube(launch_unchecked)]
 pub fn normalise(updates: &[f32], owners: &[u32], squares: &[f32], halves: &mut [u32], #[comptime] chunk: usize) {
@@ -117,7 +140,8 @@ pub struct Terms {
 /// Many matrix products at once. A cube has one job of 2x2 fragments, and its planes share the sum between them.
 ///
 /// A job is, in fragments: where `left` begins and the length of its rows; where `right` begins, the distance to its
-/// next row and to its next column; where `output` begins and the length of its rows; and whether it is on the diagonal.
+/// next row and to its next column; where `output` begins and the length of its rows; whether it is on the diagonal; and
+/// the length of the sum.
 #[cube(launch_unchecked)]
 #[allow(clippy::too_many_arguments)]
 pub fn product(
@@ -133,11 +157,11 @@ pub fn product(
     let (values, words) = comptime![(f * f, f * f / 8)];
     let mut stage = Shared::<[f32]>::new_aligned_slice(comptime![PLANES * 4 * values], 32usize);
     let job = min(CUBE_POS * JOB, jobs.len() - JOB);
-    let (left_at, depth, right_at) = (jobs[job] as usize, jobs[job + 1] as usize, jobs[job + 2] as usize);
+    let (left_at, left_down, right_at) = (jobs[job] as usize, jobs[job + 1] as usize, jobs[job + 2] as usize);
     let (right_down, right_across, plane) = (jobs[job + 3] as usize, jobs[job + 4] as usize, PLANE_POS as usize);
     if plane < PLANES {
         let sums = zero_sums(4usize, f);
-        for pair in range_stepped(plane, depth / 2, PLANES) {
+        for pair in range_stepped(plane, jobs[job + 8] as usize / 2, PLANES) {
             #[unroll]
             for within in 0..2usize {
                 let k = 2 * pair + within;
@@ -145,12 +169,12 @@ pub fn product(
                 #[unroll]
                 for column in 0..2usize {
                     let at = (right_at + k * right_down + column * right_across) * words;
-                    columns.push(fragment(right, at, MatrixIdent::B, right_layout, f));
+                    columns.push(fragment(right, at, comptime![f / 8], MatrixIdent::B, right_layout, f));
                 }
                 #[unroll]
                 for row in 0..2usize {
-                    let at = (left_at + row * depth + k) * words;
-                    let rows = fragment(left, at, MatrixIdent::A, MatrixLayout::RowMajor, f);
+                    let at = (left_at + row * left_down + k) * words;
+                    let rows = fragment(left, at, comptime![f / 8], MatrixIdent::A, MatrixLayout::RowMajor, f);
                     #[unroll]
                     for column in 0..2usize {
                         let sum = sums.index(comptime![2 * row + column]);

@@ -1,0 +1,153 @@
+//! The matrix product that gives the gradient of a convolution's weights.
+
+use cubecl::cmma::{Matrix, MatrixIdent, MatrixLayout};
+use cubecl::prelude::*;
+use half::f16;
+
+use super::grid::Grid;
+use super::launch::{PLANES, Word, is_seated, units_of, zero_sums};
+use super::plan::GROUP;
+use super::stage::{Runs, fetch, put, staged};
+use crate::backends::gpu::{Matrices, loop_repeats};
+
+/// The compile-time shape of the product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub matrices: Matrices,
+    /// Of the kernel: 3 or 1.
+    pub side: usize,
+    /// Blocks of the input that a cube has, each for planes of its own.
+    pub inputs: usize,
+    /// Fragments of positions that a plane takes from each chunk.
+    pub rows: usize,
+    pub biases: bool,
+}
+
+impl Shape {
+    /// The planes that have the same tile, and divide a chunk between them.
+    pub fn parts(&self) -> usize {
+        PLANES / self.inputs
+    }
+
+    /// The positions that a cube stages at a time.
+    pub fn chunk(&self) -> usize {
+        self.parts() * self.rows * self.matrices.fragment
+    }
+
+    /// A plane's sums.
+    fn fragments(&self) -> usize {
+        (self.side * self.side + usize::from(self.biases)) * GROUP
+    }
+
+    /// A chunk's inputs under each row of taps, which are loaded only once, and its gradients.
+    fn operands(&self) -> (Runs, Runs) {
+        let (fragment, units, rows) = (self.matrices.fragment, units_of(&self.matrices), self.chunk());
+        let pixels = Runs { blocks: self.inputs, lines: self.side, rows, fragment, padded: false, start: 0, units };
+        let (rows, start) = (rows + self.side - 1, pixels.end());
+        (pixels, Runs { blocks: GROUP, lines: 1, rows, padded: true, start, ..pixels })
+    }
+
+    /// Chunks in one round of the loop.
+    fn repeats(&self) -> usize {
+        loop_repeats(self.matrices.loop_length, self.rows * self.fragments(), self.rows * self.side * (1 + GROUP))
+    }
+}
+
+/// Adds a plane's part of the staged chunk to its sums. A tap's row moves the input, and its column moves the gradient
+/// the other way, so that nine fragments serve eighteen products.
+#[cube]
+fn multiply(stage: &[Word], sums: &Sequence<Matrix<f32>>, block: usize, part: usize, #[comptime] shape: Shape) {
+    let (f, side) = comptime![(shape.matrices.fragment, shape.side)];
+    let (pixels, gradients) = comptime![(shape.operands().0, shape.operands().1)];
+    #[unroll]
+    for row in 0..comptime![shape.rows] {
+        let first = part * comptime![shape.rows * f] + comptime![row * f];
+        let mut lines = Sequence::<Matrix<f16>>::new();
+        #[unroll]
+        for line in 0..side {
+            lines.push(staged(stage, block * side + line, first, MatrixIdent::B, MatrixLayout::RowMajor, pixels));
+        }
+        #[unroll]
+        for index in 0..comptime![side * GROUP] {
+            let (across, column) = comptime![(index / GROUP, index % GROUP)];
+            let moved = first + comptime![side - 1 - across];
+            let outputs = staged(stage, column, moved, MatrixIdent::A, MatrixLayout::ColMajor, gradients);
+            #[unroll]
+            for line in 0..side {
+                let sum = sums.index(comptime![line * side * GROUP + index]);
+                cmma::execute(&outputs, lines.index(line), sum, sum);
+            }
+            if comptime![shape.biases && across == side / 2] {
+                let one = f16::cast_from(1.0f32);
+                let ones = Matrix::<f16>::from_value(MatrixIdent::B, f, f, f, MatrixLayout::RowMajor, one);
+                let sum = sums.index(comptime![side * side * GROUP + column]);
+                cmma::execute(&outputs, &ones, sum, sum);
+            }
+        }
+    }
+}
+
+/// Sums the output's gradient times the input, for every tap, over a share of the positions.
+///
+/// Each plane has one tile, which is a group of outputs by one input block, and one of `shares` sets of positions. It
+/// writes `[tap][output][input]` at `[share][output group][input block]`. With biases, one more tap reads ones.
+#[cube(launch_unchecked)]
+#[allow(clippy::too_many_arguments)]
+pub fn correlate(
+    input: &[Word],
+    gradient: &[Word],
+    partial: &mut [f32],
+    grid: Grid,
+    input_blocks: usize,
+    tiles: usize,
+    shares: usize,
+    partial_at: usize,
+    #[comptime] shape: Shape,
+) {
+    let (f, reach, count) = comptime![(shape.matrices.fragment, shape.side / 2, shape.fragments())];
+    let (pixels, gradients, repeats) = comptime![(shape.operands().0, shape.operands().1, shape.repeats())];
+    let (wide, inputs, parts, chunk) = comptime![(f / 8, shape.inputs, shape.parts(), shape.chunk())];
+    let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![gradients.end()], 32usize);
+    let mut held_pixels = Array::<Word>::new(comptime![pixels.turns()]);
+    let mut held_gradients = Array::<Word>::new(comptime![gradients.turns()]);
+    let (run, first_tile, runs) = (CUBE_POS * inputs / tiles, CUBE_POS * inputs % tiles, shares / parts);
+    let (block, part) = (PLANE_POS as usize % inputs, PLANE_POS as usize / inputs);
+    let seated = is_seated(shape.matrices) && run < runs;
+
+    let chunks = (grid.span - 2 * grid.margin) / chunk;
+    let (first, end) = (run * chunks / runs, min((run + 1) * chunks / runs, chunks));
+    let (block_words, line_words, chunk_words) = (grid.span * wide, (grid.width + 1) * wide, comptime![chunk * wide]);
+    let pixels_at = first_tile % input_blocks * block_words + grid.margin * wide - reach * line_words;
+    let gradients_at = first_tile / input_blocks * GROUP * block_words + (grid.margin - reach) * wide;
+    fetch(&mut held_pixels, input, pixels_at + first * chunk_words, block_words, line_words, pixels);
+    fetch(&mut held_gradients, gradient, gradients_at + first * chunk_words, block_words, 0usize, gradients);
+    let sums = zero_sums(count, f);
+    for round in range_stepped(first, end, repeats) {
+        #[unroll]
+        for repeat in 0..repeats {
+            let next = round + comptime![repeat + 1];
+            if comptime![repeat == 0] || next <= end {
+                put(&mut stage, &held_pixels, pixels);
+                put(&mut stage, &held_gradients, gradients);
+                sync_cube();
+                if next < end {
+                    fetch(&mut held_pixels, input, pixels_at + next * chunk_words, block_words, line_words, pixels);
+                    let at = gradients_at + next * chunk_words;
+                    fetch(&mut held_gradients, gradient, at, block_words, 0usize, gradients);
+                }
+                if is_seated(shape.matrices) {
+                    multiply(&stage, &sums, block, part, shape);
+                }
+                sync_cube();
+            }
+        }
+    }
+    if seated {
+        let item = (run * parts + part) * tiles + first_tile + block;
+        #[unroll]
+        for index in 0..count {
+            let at = partial_at + item * comptime![count * f * f] + comptime![index * f * f];
+            cmma::store(&mut partial[at..at + 1], sums.index(index), comptime![f as u32], MatrixLayout::RowMajor);
+        }
+    }
+}

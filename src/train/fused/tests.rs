@@ -1,0 +1,64 @@
+//! The fused engine in forms that short runs on the test machine's device would not take, held to the portable one.
+
+use std::sync::Arc;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::FusedEngine;
+use crate::backends::gpu::tests::awkward_matrices;
+use crate::backends::reference::ndarray_device;
+use crate::train::engine::{Engine, Step};
+use crate::train::layout::Layout;
+use crate::train::portable::{PortableEngine, norm};
+use crate::train::whitening::Covariances;
+use crate::train::{Config, Dataset, Sampler};
+use crate::{NetKind, RandomNet};
+
+/// The norm of the difference, as a share of the expected norm.
+fn distance(actual: &[f32], expected: &[f32]) -> f32 {
+    norm(&actual.iter().zip(expected).map(|(a, b)| a - b).collect::<Vec<_>>()) / norm(expected)
+}
+
+#[test]
+fn whitened_steps_are_right_with_spare_planes_long_loops_and_split_matrices() {
+    let Some((gpu, matrices, _turn)) = awkward_matrices() else { return };
+    // The merge has 648 columns.
+    let net = RandomNet::new(NetKind::Bayer).widths(&[36, 8]).root(true).build().unwrap();
+    let config = Config { batch: 3, crop: 12, ..Config::default() };
+    let (data, layout) = (Dataset::drawn(4), Arc::new(Layout::new(&net).unwrap()));
+    let (sampler, bank) = (Sampler::new(&data, &net, &config).unwrap(), &data.bank);
+    let frozen = vec![false; layout.parts.len()];
+    let mut fused = FusedEngine::new(&gpu, matrices, &layout, &frozen, [3, 12, 12]).unwrap();
+    let mut portable = PortableEngine::new(ndarray_device(), &layout, &frozen, 12);
+
+    let direction = |engine: &mut dyn Engine| -> Vec<f32> {
+        let gradient = engine.gradient(bank, &sampler.recipes(bank, 0)).unwrap();
+        let size = norm(&gradient);
+        gradient.iter().map(|value| value / size).collect()
+    };
+    let error = distance(&direction(&mut fused), &direction(&mut portable));
+    assert!(error < 0.03, "{error}");
+
+    let mut covariances = Covariances::new(&layout.matrices(&frozen));
+    // In these made-up gradients, every three neighbours are much alike.
+    let mut rng = StdRng::seed_from_u64(0);
+    for _ in 0..100 {
+        let mut three = || [rng.random_range(-8.0..8.0); 3].map(|shared: f32| shared + rng.random_range(-1.0..1.0));
+        covariances.add(&(0..layout.len().div_ceil(3)).flat_map(|_| three()).collect::<Vec<_>>());
+    }
+    let (whitening, start) = (covariances.into_whitening(), portable.state().unwrap());
+    let steps = [Step { recipes: sampler.recipes(bank, 1), rate: 0.01, kept: 1.0 }];
+    let moves = |engine: &mut dyn Engine, whitening| -> Vec<f32> {
+        engine.restore(start.clone()).and_then(|()| engine.whiten(whitening)).unwrap();
+        assert!(engine.run(bank, &steps).unwrap().iter().all(Option::is_some));
+        engine.state().unwrap().parameters.iter().zip(&start.parameters).map(|(after, before)| after - before).collect()
+    };
+    let (actual, plain) = (moves(&mut fused, Some(whitening.clone())), moves(&mut portable, None));
+    let expected = moves(&mut portable, Some(whitening));
+    for part in &layout.parts {
+        let [error, change] =
+            [&actual, &plain].map(|all| distance(&all[part.weights.clone()], &expected[part.weights.clone()]));
+        assert!(error < 0.15 && change > 0.3, "{}: {error} against {change}", part.name);
+    }
+}

@@ -11,7 +11,7 @@ use super::data::{Bank, HostBatch};
 use super::engine::{Engine, ITERATIONS, MOMENTUM, Outcome, POLYNOMIAL, State, Step};
 use super::layout::Layout;
 use super::whitening::{Whitening, blocks};
-use super::{Batch, Trainable};
+use super::{Batch, Config, Trainable};
 use crate::DeviceError;
 
 pub struct PortableEngine {
@@ -22,6 +22,7 @@ pub struct PortableEngine {
     matrices: Vec<(Range<usize>, usize)>,
     /// Of a crop, in pixels.
     side: usize,
+    level_weight: f32,
     state: State,
     whitening: Option<Whitening>,
 }
@@ -35,14 +36,15 @@ pub fn norm(values: &[f32]) -> f32 {
 }
 
 impl PortableEngine {
-    pub fn new(device: Device, layout: &Arc<Layout>, frozen: &[bool], crop: usize) -> Self {
+    pub fn new(device: Device, layout: &Arc<Layout>, frozen: &[bool], config: &Config) -> Self {
         let names = layout.parts.iter().zip(frozen).filter(|(_, frozen)| **frozen).map(|(part, _)| part.name.clone());
         Self {
             layout: layout.clone(),
             device,
             frozen: names.collect(),
             matrices: layout.matrices(frozen),
-            side: crop * layout.body.kind().cell_side(),
+            side: config.crop * layout.body.kind().cell_side(),
+            level_weight: config.level_weight,
             state: State { parameters: layout.parameters(), momentum: vec![0.0; layout.len()] },
             whitening: None,
         }
@@ -53,7 +55,8 @@ impl PortableEngine {
         let device = self.device.clone().autodiff();
         let module = Trainable::with_parameters(&self.layout, &self.state.parameters, &device);
         let module = module.frozen(&self.frozen).expect("the names are the layout's own");
-        let batch = Batch::new(&HostBatch::new(bank, recipes.to_vec(), self.layout.body.kind(), self.side), &device);
+        let host = HostBatch::new(bank, recipes.to_vec(), self.layout.body.kind(), self.side);
+        let batch = Batch::new(&host, self.level_weight, &device);
         let loss = batch.loss(module.forward_unfused(batch.noisy.clone()));
         let (gradients, mut whole) = (module.gradients(&loss), vec![0.0; self.layout.len()]);
         assert_eq!(gradients.len(), self.matrices.len(), "all that learns has a gradient");
@@ -120,7 +123,7 @@ impl Engine for PortableEngine {
 
     fn errors(&mut self, batch: &HostBatch) -> Result<Vec<f32>, DeviceError> {
         let module = Trainable::with_parameters(&self.layout, &self.state.parameters, &self.device);
-        let batch = Batch::new(batch, &self.device);
+        let batch = Batch::new(batch, self.level_weight, &self.device);
         read(batch.errors(module.forward_unfused(batch.noisy.clone())))
     }
 

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use ndarray::linalg::general_mat_mul;
-use ndarray::{Array2, ArrayView2, s};
+use ndarray::{Array2, ArrayView2, Axis, s};
 use rayon::prelude::*;
 
 /// The gradients in one measurement.
@@ -15,10 +15,10 @@ pub const SAMPLES: u64 = 64;
 const BLOCK: usize = 576;
 /// Added to every variance, as a share of the matrix's mean one.
 const DAMPING: f64 = 1e-4;
-/// A block that is measured on fewer rows for each of its columns is left as it is.
+/// A matrix is left as it is if the gradients hold fewer rows of it than this for each column of a block.
 const FEWEST_ROWS: usize = 2;
 
-/// The last step up to this one before which the covariances are measured. They change ever more slowly.
+/// The last step, up to this one, that begins with a measurement. The covariances change ever more slowly.
 pub fn last_measured(step: u64) -> Option<u64> {
     [step / 16_384 * 16_384, 4096, 1024, 256].into_iter().find(|early| (1..=step).contains(early))
 }
@@ -63,7 +63,7 @@ impl Covariances {
                 sums.samples += 1;
                 sums.blocks.par_iter_mut().for_each(|(columns, sum)| {
                     let block = matrix.slice(s![.., columns.clone()]);
-                    general_mat_mul(square.recip(), &block.t(), &block, 1.0, sum);
+                    add_product(sum, square.recip(), block.t(), block);
                 });
             }
         });
@@ -71,11 +71,10 @@ impl Covariances {
 
     pub fn into_whitening(self) -> Whitening {
         let factors = |Sums { parameters, rows, samples, blocks }| {
-            let mean = samples as f64 / (Range::len(&parameters) / rows) as f64;
-            let enough = samples * rows >= FEWEST_ROWS * BLOCK.min(parameters.len() / rows);
-            let factor = |(columns, sum): (Range<usize>, Array2<f64>)| match enough {
-                true => inverse_root(sum / mean).mapv(|value| value as f32),
-                false => Array2::eye(columns.len()),
+            let columns = parameters.len() / rows;
+            let (mean, enough) = (samples as f64 / columns as f64, samples * rows >= FEWEST_ROWS * BLOCK.min(columns));
+            let factor = |(block, sum): (Range<usize>, Array2<f64>)| {
+                if enough { inverse_root(sum / mean).mapv(|value| value as f32) } else { Array2::eye(block.len()) }
             };
             blocks.into_par_iter().map(factor).collect()
         };
@@ -93,10 +92,30 @@ fn inverse_root(covariance: Array2<f64>) -> Array2<f64> {
         let gain = (3.0 / (1.0 + least + least * least)).sqrt();
         let (constant, linear) = (1.5 * gain, -0.5 * gain.powi(3));
         let step = &one * constant + &rest * linear;
-        (root, rest) = (root.dot(&step), step.dot(&rest).dot(&step));
+        (root, rest) = (product(&root, &step), product(&product(&step, &rest), &step));
         least *= constant + linear * least * least;
     }
     root
+}
+
+fn product(left: &Array2<f64>, right: &Array2<f64>) -> Array2<f64> {
+    let mut sum = Array2::zeros([left.nrows(), right.ncols()]);
+    add_product(&mut sum, 1.0, left.view(), right.view());
+    sum
+}
+
+/// In tiles, since ndarray hands larger products to four threads of its own, for which all of ours would queue.
+fn add_product(sum: &mut Array2<f64>, factor: f64, left: ArrayView2<f64>, right: ArrayView2<f64>) {
+    const SIDE: usize = 96;
+    const DEPTH: usize = 64;
+    for (left, right) in left.axis_chunks_iter(Axis(1), DEPTH).zip(right.axis_chunks_iter(Axis(0), DEPTH)) {
+        for (mut sums, left) in sum.axis_chunks_iter_mut(Axis(0), SIDE).zip(left.axis_chunks_iter(Axis(0), SIDE)) {
+            for (mut sum, right) in sums.axis_chunks_iter_mut(Axis(1), SIDE).zip(right.axis_chunks_iter(Axis(1), SIDE))
+            {
+                general_mat_mul(factor, &left, &right, 1.0, &mut sum);
+            }
+        }
+    }
 }
 
 #[cfg(test)]
@@ -132,6 +151,13 @@ mod tests {
         for ((row, column), value) in (&covariance / covariance[[0, 0]]).indexed_iter() {
             assert!((value - f32::from(row == column && row < 4)).abs() < 0.12, "{covariance}");
         }
+    }
+
+    #[test]
+    fn a_product_in_tiles_is_the_whole_one() {
+        let matrix = |shape| Array2::from_shape_fn(shape, |(row, column)| ((row * 7 + column * 3) % 11) as f64);
+        let (left, right) = (matrix((100, 130)), matrix((130, 200)));
+        assert_eq!(product(&left, &right), left.dot(&right));
     }
 
     #[test]

@@ -140,8 +140,8 @@ pub struct Terms {
 /// Many matrix products at once. A cube has one job of 2x2 fragments, and its planes share the sum between them.
 ///
 /// A job is, in fragments: where `left` begins and the length of its rows; where `right` begins, the distance to its
-/// next row and to its next column; where `output` begins and the length of its rows; whether it is on the diagonal; and
-/// the length of the sum.
+/// next row and to its next column; where `output` begins and the length of its rows; whether it is on the diagonal;
+/// and the length of the sum.
 #[cube(launch_unchecked)]
 #[allow(clippy::too_many_arguments)]
 pub fn product(

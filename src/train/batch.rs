@@ -6,6 +6,8 @@ use super::data::HostBatch;
 
 /// Added to a crop's mean squared error, so that a crop past 50 dB stops pulling.
 pub(super) const ERROR_FLOOR: f32 = 1e-5;
+/// How much more a shift of a whole crop counts. Squared error alone pulls noisy shadows toward the usual colours.
+pub(super) const SHIFT_WEIGHT: f32 = 3.0;
 
 /// The sRGB curve.
 pub(super) const TOE: f32 = 0.003_130_8;
@@ -23,11 +25,10 @@ pub struct Batch {
     pub clean: Tensor<4>,
     /// For each crop, the matrix from the network's colours to linear sRGB: `[batch, 3, 3]`.
     pub to_display: Tensor<3>,
-    level_weight: f32,
 }
 
 impl Batch {
-    pub(super) fn new(host: &HostBatch, level_weight: f32, device: &Device) -> Self {
+    pub(super) fn new(host: &HostBatch, device: &Device) -> Self {
         let (count, cells, pixels) = (host.recipes.len(), host.side / host.kind.cell_side(), host.side);
         let matrices: Vec<f32> = bytemuck::cast_vec(host.recipes.iter().map(|recipe| recipe.to_display).collect());
         let planes = |values: &[f32], shape| Tensor::from_data(TensorData::new(values.to_vec(), shape), device);
@@ -35,7 +36,6 @@ impl Batch {
             noisy: planes(&host.noisy, [count, host.kind.planes(), cells, cells]),
             clean: planes(&host.clean, [count, 3, pixels, pixels]),
             to_display: Tensor::from_data(TensorData::new(matrices, [count, 3, 3]), device),
-            level_weight,
         }
     }
 
@@ -45,11 +45,11 @@ impl Batch {
     }
 
     /// The mean logarithm of each crop's squared error in sRGB, so that a decibel counts the same at every noise level.
-    /// The error of each colour's mean is added [`level_weight`](super::Config::level_weight) times, which keeps levels true.
+    /// The error of each colour's mean counts fourfold, which keeps levels true.
     pub fn loss(&self, answer: Tensor<4>) -> Tensor<1> {
         let differences = self.differences(answer);
         let shifts = mean_square(differences.clone().mean_dim(2));
-        (mean_square(differences) + shifts * self.level_weight + ERROR_FLOOR).log().mean()
+        (mean_square(differences) + shifts * SHIFT_WEIGHT + ERROR_FLOOR).log().mean()
     }
 
     /// In sRGB: `[batch, 3, pixels]`.

@@ -34,9 +34,6 @@ pub struct Config {
     pub warmup: u64,
     /// The share of each weight that a step takes away, per unit of rate.
     pub weight_decay: f32,
-    /// The loss adds this many times the squared error of each colour's mean over a crop. Squared error alone pulls noisy
-    /// shadows toward the usual colours.
-    pub level_weight: f32,
     /// Decides every crop and all noise.
     pub seed: u64,
     /// Convolutions that keep their weights, each by its name or the start of it: `down`, `merge.3`, `head`.
@@ -49,8 +46,6 @@ pub struct Config {
     pub megapixels: usize,
     /// Drawn scenes of shapes, print and skin, for each clean picture.
     pub drawings: f32,
-    /// The chance that a clean picture's crop is a flat field, often a very dark one. These teach a network to keep levels.
-    pub fields: f32,
     /// The range of the factor by which a clean picture is darkened before its noise is added.
     pub exposure: [f32; 2],
     /// The noise that clean pictures get.
@@ -67,14 +62,12 @@ impl Default for Config {
             rate: 0.001,
             warmup: 400,
             weight_decay: 0.01,
-            level_weight: 3.0,
             seed: 0,
             freeze: Vec::new(),
             report_every: 500,
             checkpoint_every: 2000,
             megapixels: 128,
             drawings: 0.2,
-            fields: 0.02,
             exposure: [0.25, 1.0],
             noise: Noise::default(),
         }
@@ -114,13 +107,11 @@ impl Config {
         within("rate", self.rate, 0.0..=1.0)?;
         within("warmup", self.warmup, 0..=most)?;
         within("weight_decay", self.weight_decay, 0.0..=1.0)?;
-        within("level_weight", self.level_weight, 0.0..=1000.0)?;
         within("seed", self.seed, 0..=most)?;
         within("report_every", self.report_every, 1..=most)?;
         within("checkpoint_every", self.checkpoint_every, 1..=most)?;
         within("megapixels", self.megapixels, 1..=500)?;
         within("drawings", self.drawings, 0.0..=4.0)?;
-        within("fields", self.fields, 0.0..=1.0)?;
         span_within("exposure", self.exposure, 1e-4..=16.0)?;
         self.noise.check()
     }

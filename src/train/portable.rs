@@ -11,7 +11,7 @@ use super::data::{Bank, HostBatch};
 use super::engine::{Engine, ITERATIONS, MOMENTUM, Outcome, POLYNOMIAL, State, Step};
 use super::layout::Layout;
 use super::whitening::{Whitening, blocks};
-use super::{Batch, Config, Trainable};
+use super::{Batch, Trainable};
 use crate::DeviceError;
 
 pub struct PortableEngine {
@@ -22,7 +22,6 @@ pub struct PortableEngine {
     matrices: Vec<(Range<usize>, usize)>,
     /// Of a crop, in pixels.
     side: usize,
-    level_weight: f32,
     state: State,
     whitening: Option<Whitening>,
 }
@@ -36,15 +35,14 @@ pub fn norm(values: &[f32]) -> f32 {
 }
 
 impl PortableEngine {
-    pub fn new(device: Device, layout: &Arc<Layout>, frozen: &[bool], config: &Config) -> Self {
+    pub fn new(device: Device, layout: &Arc<Layout>, frozen: &[bool], crop: usize) -> Self {
         let names = layout.parts.iter().zip(frozen).filter(|(_, frozen)| **frozen).map(|(part, _)| part.name.clone());
         Self {
             layout: layout.clone(),
             device,
             frozen: names.collect(),
             matrices: layout.matrices(frozen),
-            side: config.crop * layout.body.kind().cell_side(),
-            level_weight: config.level_weight,
+            side: crop * layout.body.kind().cell_side(),
             state: State { parameters: layout.parameters(), momentum: vec![0.0; layout.len()] },
             whitening: None,
         }
@@ -55,8 +53,7 @@ impl PortableEngine {
         let device = self.device.clone().autodiff();
         let module = Trainable::with_parameters(&self.layout, &self.state.parameters, &device);
         let module = module.frozen(&self.frozen).expect("the names are the layout's own");
-        let host = HostBatch::new(bank, recipes.to_vec(), self.layout.body.kind(), self.side);
-        let batch = Batch::new(&host, self.level_weight, &device);
+        let batch = Batch::new(&HostBatch::new(bank, recipes.to_vec(), self.layout.body.kind(), self.side), &device);
         let loss = batch.loss(module.forward_unfused(batch.noisy.clone()));
         let (gradients, mut whole) = (module.gradients(&loss), vec![0.0; self.layout.len()]);
         assert_eq!(gradients.len(), self.matrices.len(), "all that learns has a gradient");
@@ -123,7 +120,7 @@ impl Engine for PortableEngine {
 
     fn errors(&mut self, batch: &HostBatch) -> Result<Vec<f32>, DeviceError> {
         let module = Trainable::with_parameters(&self.layout, &self.state.parameters, &self.device);
-        let batch = Batch::new(batch, self.level_weight, &self.device);
+        let batch = Batch::new(batch, &self.device);
         read(batch.errors(module.forward_unfused(batch.noisy.clone())))
     }
 

@@ -99,9 +99,10 @@ impl Trainer {
         if frozen.iter().all(|&frozen| frozen) {
             return Err(TrainError::config("every convolution is frozen"));
         }
+        let sides = [config.batch, config.crop, config.crop];
         let fuse = |gpu: &Gpu| {
             let matrices = gpu.with_client(Matrices::of);
-            matrices.map(|matrices| FusedEngine::new(gpu, matrices, &layout, &frozen, config)).transpose()
+            matrices.map(|matrices| FusedEngine::new(gpu, matrices, &layout, &frozen, sides)).transpose()
         };
         let fused = gpu.as_ref().filter(|_| options.precision != Precision::F32);
         let fused = fused.map(|gpu| contain(|| fuse(gpu))).transpose()?;
@@ -115,7 +116,7 @@ impl Trainer {
             }
             None => {
                 let device = gpu.as_ref().map_or_else(ndarray_device, Gpu::burn_device);
-                (Box::new(PortableEngine::new(device, &layout, &frozen, config)), false)
+                (Box::new(PortableEngine::new(device, &layout, &frozen, config.crop)), false)
             }
         };
         let kernels = if is_fused { "fused f16 kernels" } else { "Burn's own f32 operations" };

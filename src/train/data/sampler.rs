@@ -96,13 +96,12 @@ impl Sampler {
     /// The batch of a step, made on the host.
     pub fn training(&mut self, step: u64, device: &Device) -> Batch {
         let bank = self.bank(step);
-        let host = HostBatch::new(&bank, self.recipes(&bank, step), self.source.kind, self.source.side());
-        Batch::new(&host, self.source.config.level_weight, device)
+        Batch::new(&HostBatch::new(&bank, self.recipes(&bank, step), self.source.kind, self.source.side()), device)
     }
 
     /// Batches from the held-out pictures, the same at every call and for every seed.
     pub fn validation(&self, device: &Device) -> Vec<Batch> {
-        self.held_out().iter().map(|batch| Batch::new(batch, self.source.config.level_weight, device)).collect()
+        self.held_out().iter().map(|batch| Batch::new(batch, device)).collect()
     }
 
     pub(in crate::train) fn held_out(&self) -> Vec<HostBatch> {

@@ -17,7 +17,8 @@ const LUMA: [f32; 3] = [0.2126, 0.7152, 0.0722];
 
 /// A crop of `side` pixels from a clean picture, with its sensor.
 pub fn stage(patch: &Patch, side: usize, config: &Config, rng: &mut StdRng) -> Recipe {
-    let field = chance(rng, config.fields);
+    // Fields of one colour, down to black, teach a network to keep its levels.
+    let field = chance(rng, 0.02);
     let (step, softness) = if field { (by_octaves(rng, [0.002, 0.1]), 1.0) } else { lens(rng) };
     let [x, y] = placement(patch, side, step, rng);
     let mut light = light(side, rng);

@@ -11,7 +11,6 @@ use super::muon::{Muon, Operands};
 use super::pass::{Activations, Gradients, Program};
 use super::plan::Plan;
 use crate::backends::gpu::Matrices;
-use crate::train::Config;
 use crate::train::data::expose::write_pixel;
 use crate::train::data::recipe::{Recipe, read_recipe};
 use crate::train::data::{Bank, HostBatch};
@@ -40,7 +39,6 @@ fn expose(
 pub struct FusedEngine {
     gpu: Gpu,
     layout: Arc<Layout>,
-    level_weight: f32,
     program: Program,
     muon: Muon,
     kept: Activations,
@@ -58,14 +56,14 @@ pub struct FusedEngine {
 }
 
 impl FusedEngine {
+    /// `sides` is the batch, and the crops' sides in cells.
     pub fn new(
         gpu: &Gpu,
         matrices: Matrices,
         layout: &Arc<Layout>,
         frozen: &[bool],
-        config: &Config,
+        sides: [usize; 3],
     ) -> Result<Self, DeviceError> {
-        let sides = [config.batch, config.crop, config.crop];
         gpu.with_client(|client| {
             let program = Program::new(client, layout, Plan::new(layout, frozen, matrices, sides, false))?;
             let planes = |shape: [usize; 4]| allocate(client, 4 * shape.iter().product::<usize>());
@@ -73,7 +71,6 @@ impl FusedEngine {
             Ok(Self {
                 gpu: gpu.clone(),
                 layout: layout.clone(),
-                level_weight: config.level_weight,
                 muon: Muon::new(client, matrices, &layout.matrices(frozen))?,
                 kept: program.activations(client)?,
                 gradients: program.gradients(client)?,
@@ -101,9 +98,7 @@ impl FusedEngine {
         );
         self.program.forward(client, &self.parameters, (noisy, root), &self.kept, &self.heads);
         let count = || rows_of((height * width).div_ceil(TURNS), batch);
-        let answers = || {
-            AnswersLaunch::new(height * width, first_recipe, self.layout.head_factor, root.into(), self.level_weight)
-        };
+        let answers = || AnswersLaunch::new(height * width, first_recipe, self.layout.head_factor, root.into());
         let [heads, clean, recipes, sums] =
             [&self.heads, clean, recipes, &self.sums].map(|handle| move || scalars(handle));
         let [state, errors, losses] = [&self.muon.state, &self.errors, &self.losses].map(scalars);

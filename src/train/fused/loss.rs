@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::launch::{UNITS, cube_sum, sum_of};
-use crate::train::batch::{ERROR_FLOOR, GAMMA, TOE, TOE_SLOPE, UPPER_GAIN};
+use crate::train::batch::{ERROR_FLOOR, GAMMA, SHIFT_WEIGHT, TOE, TOE_SLOPE, UPPER_GAIN};
 use crate::train::data::recipe::{Mix, Rgb, display_of, mix};
 
 /// Pixels for each unit.
@@ -11,7 +11,7 @@ pub const TURNS: usize = 8;
 /// The sums of a cube: of its squared differences, and of the differences in each colour.
 pub const SUMS: usize = 4;
 
-/// How the head's output becomes the network's answer, and how that is judged.
+/// How the head's output becomes the network's answer.
 #[derive(CubeLaunch, CubeType)]
 pub struct Answers {
     /// Of one member.
@@ -20,7 +20,6 @@ pub struct Answers {
     pub first_recipe: usize,
     pub factor: f32,
     pub root: u32,
-    pub level_weight: f32,
 }
 
 #[cube]
@@ -49,7 +48,7 @@ fn curve(x: f32) -> f32 {
 #[cube]
 fn pull(actual: f32, wanted: f32, shift: f32) -> f32 {
     let slope = select(actual < TOE, TOE_SLOPE, UPPER_GAIN / GAMMA * max(actual, TOE).powf(1.0f32 / GAMMA - 1.0f32));
-    (curve(actual) - curve(wanted) + shift) * slope
+    (curve(actual) - curve(wanted) + SHIFT_WEIGHT * shift) * slope
 }
 
 /// Sums lie as `[member][which][cube]`. This is where a run of cubes begins.
@@ -121,9 +120,8 @@ pub fn gradient(
     let (member, error) = (CUBE_POS_Y as usize, mean(sums, &answers, 0usize) / 3.0f32);
     let shift =
         Rgb { r: mean(sums, &answers, 1usize), g: mean(sums, &answers, 2usize), b: mean(sums, &answers, 3usize) };
-    let level = answers.level_weight;
-    let cost = error + level * (shift.r * shift.r + shift.g * shift.g + shift.b * shift.b) / 3.0f32 + ERROR_FLOOR;
-    let shift = Rgb { r: level * shift.r, g: level * shift.g, b: level * shift.b };
+    let cost =
+        error + SHIFT_WEIGHT * (shift.r * shift.r + shift.g * shift.g + shift.b * shift.b) / 3.0f32 + ERROR_FLOOR;
     if ABSOLUTE_POS_X == 0 {
         errors[member] = error;
         losses[member] = cost.ln();

@@ -25,12 +25,12 @@ fn whitened_steps_are_right_with_spare_planes_long_loops_and_split_matrices() {
     let Some((gpu, matrices, _turn)) = awkward_matrices() else { return };
     // The merge has 648 columns.
     let net = RandomNet::new(NetKind::Bayer).widths(&[36, 8]).root(true).build().unwrap();
-    let config = Config { batch: 3, crop: 12, level_weight: 20.0, ..Config::default() };
+    let config = Config { batch: 3, crop: 12, ..Config::default() };
     let (data, layout) = (Dataset::drawn(4), Arc::new(Layout::new(&net).unwrap()));
     let (sampler, bank) = (Sampler::new(&data, &net, &config).unwrap(), &data.bank);
     let frozen = vec![false; layout.parts.len()];
-    let mut fused = FusedEngine::new(&gpu, matrices, &layout, &frozen, &config).unwrap();
-    let mut portable = PortableEngine::new(ndarray_device(), &layout, &frozen, &config);
+    let mut fused = FusedEngine::new(&gpu, matrices, &layout, &frozen, [3, 12, 12]).unwrap();
+    let mut portable = PortableEngine::new(ndarray_device(), &layout, &frozen, 12);
 
     let direction = |engine: &mut dyn Engine| -> Vec<f32> {
         let gradient = engine.gradient(bank, &sampler.recipes(bank, 0)).unwrap();

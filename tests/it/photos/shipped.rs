@@ -59,6 +59,14 @@ fn colours_with_next_to_no_green_are_kept() {
 }
 
 #[test]
+fn the_bayer_model_keeps_light_that_a_filter_passes_none_of() {
+    for colour in [[0.3, 0.0, 0.4], [0.5, 0.0, 0.0], [0.0, 0.5, 0.0], [0.0, 0.0, 0.5]] {
+        let mean = denoised(&Dng { pattern: "RGGB", light: &|_, _| colour, ..Dng::default() }).whole_mean();
+        assert!(mean.iter().zip(colour).all(|(a, b)| (a - b).abs() < 0.01), "{mean:?} for {colour:?}");
+    }
+}
+
+#[test]
 fn x_trans_and_linear_files_lose_most_of_their_noise_with_no_model_named() {
     let error = |picture: &dyn Fn(usize, usize) -> Rgb| -> f32 {
         let pixels = (0..96 * 64).map(|at| (picture(at % 96, at / 96), chart(at % 96, at / 96)));

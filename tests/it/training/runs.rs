@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use rawburn::train::{Checkpoint, Config, Dataset, Sampler, TrainError, Trainable, Trainer};
+use rawburn::train::{Checkpoint, Config, Dataset, TrainError, Trainer};
 use rawburn::{Net, NetKind, RandomNet};
 
 use super::{DRAWN, cpu, finish, fused, small_config, small_net, tensors};
@@ -46,33 +46,6 @@ fn the_seed_decides_the_result() {
         tensors(&trainer.net().unwrap())
     });
     assert!(first == again && first != other);
-}
-
-#[test]
-fn a_shift_of_whole_crops_costs_what_the_level_weight_says() {
-    let [plain, weighted] = [0.0, 9.0].map(|level_weight| {
-        let mut config = small_config(1);
-        config.level_weight = level_weight;
-        let mut sampler = Sampler::new(&DRAWN, &small_net(NetKind::Bayer), &config).unwrap();
-        let mut batch = sampler.training(0, &Trainable::cpu_device());
-        batch.clean = batch.clean.zeros_like();
-        batch.loss(batch.clean.clone() + 0.1).try_into_vec_as::<f32>().unwrap()[0]
-    });
-    assert!((weighted - plain - 10_f32.ln()).abs() < 1e-3, "{plain} and {weighted}");
-}
-
-#[test]
-fn fields_are_far_flatter_than_other_crops() {
-    let [usual, fields] = [0.0, 1.0].map(|fields| {
-        let mut config = small_config(1);
-        (config.fields, config.batch) = (fields, 64);
-        let mut sampler = Sampler::new(&DRAWN, &small_net(NetKind::Bayer), &config).unwrap();
-        let clean = sampler.training(0, &Trainable::cpu_device()).clean.try_into_vec_as::<f32>().unwrap();
-        // Light that changes evenly has no bend.
-        let bend = |three: &[f32]| (three[0] - 2.0 * three[1] + three[2]).abs() / (three[1] + 1e-3);
-        clean.chunks(16).flat_map(|row| row.windows(3)).map(bend).sum::<f32>()
-    });
-    assert!(fields < usual / 10.0, "{fields} and {usual}");
 }
 
 #[test]
@@ -172,8 +145,6 @@ fn settings_are_read_as_people_save_them_and_wrong_ones_are_named() {
         ("stepz = 1", "stepz"),
         ("version = 2\nsteps = 'many'", "version 2"),
         ("rate = nan", "rate is NaN"),
-        ("fields = 1.5", "fields is 1.5"),
-        ("level_weight = -1", "level_weight is -1"),
         ("batch = 0", "batch is 0"),
         ("batch = 4096\ncrop = 2048", "batch x crop x crop"),
         ("noise.read = [3, 2]", "high end of noise.read"),

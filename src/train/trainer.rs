@@ -172,7 +172,8 @@ impl Trainer {
 
     /// Takes a fraction of a second's steps, or one, and validates if that is due. Gives `None` once all are done.
     ///
-    /// The first call only validates, and a few take seconds more to measure the gradients. How the steps fall into calls does not change the result.
+    /// The first call only validates, and a few take seconds more to measure the gradients. How the steps fall into
+    /// calls does not change the result.
     pub fn advance(&mut self) -> Result<Option<Report>> {
         if self.step() >= self.config.steps {
             return Ok(None);

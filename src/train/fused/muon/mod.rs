@@ -104,7 +104,13 @@ impl Muon {
         let (gradient, updates) = (|| scalars(operands.gradient), || scalars(&self.updates));
         let (losses, outcomes) = (scalars(operands.losses), scalars(operands.outcomes));
         let (momentum, [first, second]) = (scalars(operands.momentum), &self.halves);
-        let (owners, halves) = (|| scalars(&self.owners), || scalars(first));
+        let normalise_updates = || {
+            let (owners, halves) = (scalars(&self.owners), scalars(first));
+            // SAFETY: all four were made for the tables.
+            unsafe {
+                normalise::launch_unchecked(client, cubes(chunks), units(), updates(), owners, squares(), halves, chunk)
+            }
+        };
         // SAFETY: the caller vouches for its buffers, and the others were made for the tables.
         unsafe {
             measure::launch_unchecked(client, cubes(chunks), units(), gradient(), places(), squares(), chunk);
@@ -122,29 +128,11 @@ impl Muon {
                 squares(),
                 chunk,
             );
-            normalise::launch_unchecked(
-                client,
-                cubes(chunks),
-                units(),
-                updates(),
-                owners(),
-                squares(),
-                halves(),
-                chunk,
-            );
+            normalise_updates();
             if let Some(factors) = &self.factors {
                 self.product(client, Stage::Whiten, [first, factors, second], [1.0, 0.0, 0.0]);
                 widen::launch_unchecked(client, cubes(chunks), units(), scalars(second), updates(), squares(), chunk);
-                normalise::launch_unchecked(
-                    client,
-                    cubes(chunks),
-                    units(),
-                    updates(),
-                    owners(),
-                    squares(),
-                    halves(),
-                    chunk,
-                );
+                normalise_updates();
             }
         }
         let ([gram, polynomial], [constant, linear, square]) = (&self.grams, POLYNOMIAL);

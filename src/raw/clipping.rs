@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::{
     dng::Levels,
-    raster::{Count, Raster, Shape, with_samples},
+    raster::{Count, Dimensions, Raster, with_samples},
     sensor::Filter,
 };
 
@@ -51,7 +51,7 @@ fn lowest(values: [f32; 4]) -> f32 {
 type Histogram = [[usize; 3]; BINS];
 
 /// The highest count of each row, and a histogram of the top of the range.
-fn survey<T: Count>(samples: &mut [T], shape: Shape, filter: &Filter, levels: &Levels) -> (Vec<f32>, Histogram) {
+fn survey<T: Count>(samples: &mut [T], shape: Dimensions, filter: &Filter, levels: &Levels) -> (Vec<f32>, Histogram) {
     /// Rows are searched in runs of this length, so that only bright runs are looked at sample by sample.
     const RUN: usize = 96;
     let floor = lowest(std::array::from_fn(|slot| levels.count(slot, LOWEST_CLIP)));
@@ -101,7 +101,7 @@ fn plateau(histogram: &Histogram, sites: usize, is_noisy: impl Fn() -> bool) -> 
 }
 
 /// Whether a fair part of the sites differ from both neighbours of their colour in the same direction.
-fn is_noisy<T: Count>(samples: &[T], shape: Shape, filter: &Filter) -> bool {
+fn is_noisy<T: Count>(samples: &[T], shape: Dimensions, filter: &Filter) -> bool {
     let step = filter.period() * shape.channels;
     let probes = samples.windows(2 * step + 1).step_by((samples.len() / 4096) | 1);
     let stands_out = |run: &&[T]| (run[step].into() - run[0].into()) * (run[step].into() - run[2 * step].into()) > 0.0;

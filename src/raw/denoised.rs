@@ -6,7 +6,7 @@ use super::{
     Format, Photo,
     error::Result,
     output,
-    raster::{Count, Samples, Shape},
+    raster::{Count, Dimensions, Samples},
     sensor::Filter,
     tags::{SOFTWARE, Tags},
     tiff::{Value, kind, tag},
@@ -55,7 +55,7 @@ impl Scale {
 
 /// A denoised photo: linear camera RGB with no white balance, or one channel for a monochrome sensor.
 pub struct Denoised {
-    pub(super) shape: Shape,
+    pub(super) shape: Dimensions,
     pub(super) samples: Vec<u16>,
     pub(super) scale: Scale,
     /// The part of the photo that it covers.
@@ -69,7 +69,7 @@ pub struct Denoised {
 impl Denoised {
     pub(super) fn new(photo: &Photo, region: Region, samples: Vec<u16>, strength: f32) -> Self {
         let Region { x, y, width, height } = region;
-        let shape = Shape { width, height, channels: samples.len() / (width * height) };
+        let shape = Dimensions { width, height, channels: samples.len() / (width * height) };
         let (mut tags, mut shown) = (photo.tags.clone(), photo.default_crop());
         if region != photo.raster.shape.whole() {
             tags.forget_places();

@@ -42,14 +42,15 @@ macro_rules! with_samples {
 }
 pub(super) use with_samples;
 
+/// The size of a picture, or of a block of one.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Shape {
+pub(super) struct Dimensions {
     pub width: usize,
     pub height: usize,
     pub channels: usize,
 }
 
-impl Shape {
+impl Dimensions {
     pub fn row_len(self) -> usize {
         self.width * self.channels
     }
@@ -75,14 +76,14 @@ impl Shape {
 
 /// Interleaved samples with no gaps between rows.
 pub(super) struct Raster {
-    pub shape: Shape,
+    pub shape: Dimensions,
     pub samples: Samples,
 }
 
 impl Raster {
     /// Keeps a region alone, in the same memory.
     pub fn crop(&mut self, region: Region) {
-        let (from, to) = (self.shape, Shape { width: region.width, height: region.height, ..self.shape });
+        let (from, to) = (self.shape, Dimensions { width: region.width, height: region.height, ..self.shape });
         if to.len() < from.len() {
             with_samples!(&mut self.samples, samples => {
                 (0..to.height).for_each(|row| samples.copy_within(from.span(region, row), row * to.row_len()));

@@ -21,7 +21,7 @@ use crate::raw::{
     error::{RawError, Result, damaged},
     memory,
     photo::Pending,
-    raster::{Raster, Samples, Shape, with_samples},
+    raster::{Dimensions, Raster, Samples, with_samples},
     source::Source,
     tags::Tags,
 };
@@ -66,7 +66,7 @@ fn answer(path: &Path) -> io::Result<()> {
         out.flush()
     };
     match Source::open(path).and_then(Pending::new).and_then(|pending| pending.stored(Vec::new())) {
-        Ok((Raster { shape: Shape { width, height, channels }, samples }, tags)) => {
+        Ok((Raster { shape: Dimensions { width, height, channels }, samples }, tags)) => {
             let (tags, lost, float) = (tags.to_bytes()?, tags.lost, matches!(samples, Samples::Float(_)));
             let answer = Answer::Picture { width, height, channels, float, tag_bytes: tags.len(), lost };
             say(answer, &[&tags, with_samples!(&samples, samples => bytemuck::cast_slice(samples))])
@@ -148,7 +148,7 @@ fn receive(answers: &mut BufReader<ChildStdout>, mut spare: Vec<u16>) -> io::Res
     answers.read_line(&mut line)?;
     Ok(match serde_json::from_str(&line)? {
         Answer::Picture { width, height, channels, float, tag_bytes, lost } => {
-            let (shape, mut tags) = (Shape { width, height, channels }, vec![0; tag_bytes]);
+            let (shape, mut tags) = (Dimensions { width, height, channels }, vec![0; tag_bytes]);
             answers.read_exact(&mut tags)?;
             let samples = if float {
                 memory::zeroed(shape.len()).map(Samples::Float)

@@ -18,7 +18,7 @@ use super::{
     colour::{D65, Matrix, srgb_curve},
     error::{RawError, Result},
     output,
-    raster::{Count, Shape},
+    raster::{Count, Dimensions},
     sensor::describe_mosaic,
     tiff::{Directory, Value, Writer, kind, tag},
 };
@@ -87,7 +87,7 @@ fn bayer_dng(counts: &[u16]) -> io::Result<Vec<u8>> {
     let mut writer = Writer::new(Cursor::new(Vec::new()))?;
     let bytes: Vec<u8> = counts.iter().flat_map(|count| count.to_le_bytes()).collect();
     let mut root =
-        Directory::image(Shape { width: WIDTH, height: HEIGHT, channels: 1 }, 16, tag::MOSAIC, tag::UNCOMPRESSED);
+        Directory::image(Dimensions { width: WIDTH, height: HEIGHT, channels: 1 }, 16, tag::MOSAIC, tag::UNCOMPRESSED);
     root.set_strips(HEIGHT, &[(writer.data(&bytes)?, bytes.len())]);
     describe_mosaic(&mut root, 2, vec![0, 1, 1, 2]);
     for (tag, name) in [(tag::MAKE, "Rawburn"), (tag::MODEL, "Demo"), (tag::UNIQUE_MODEL, "Rawburn Demo")] {

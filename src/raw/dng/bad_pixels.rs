@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::opcodes::Fields;
 use crate::raw::{
     error::{Result, damaged},
-    raster::{Count, Raster, Shape, with_samples},
+    raster::{Count, Dimensions, Raster, with_samples},
 };
 
 /// The most sites that a list may name: 100 whole columns of the largest sensors.
@@ -18,7 +18,7 @@ pub fn by_value(raster: &mut Raster, mut fields: Fields, period: usize) -> Resul
     Ok(())
 }
 
-fn mend_marked<T: Count>(samples: &mut [T], shape: Shape, period: usize, mark: f32) {
+fn mend_marked<T: Count>(samples: &mut [T], shape: Dimensions, period: usize, mark: f32) {
     for index in 0..samples.len() {
         if samples[index].into() == mark {
             samples[index] = mended(samples, shape, period, index, |other| samples[other].into() == mark);
@@ -47,7 +47,13 @@ pub fn by_list(raster: &mut Raster, mut fields: Fields, period: usize) -> Result
     Ok(())
 }
 
-fn mended<T: Count>(samples: &[T], shape: Shape, period: usize, index: usize, is_bad: impl Fn(usize) -> bool) -> T {
+fn mended<T: Count>(
+    samples: &[T],
+    shape: Dimensions,
+    period: usize,
+    index: usize,
+    is_bad: impl Fn(usize) -> bool,
+) -> T {
     let (row_len, step) = (shape.row_len(), period * shape.channels);
     let at = index % row_len;
     let neighbours = [

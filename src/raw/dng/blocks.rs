@@ -8,7 +8,7 @@ use super::codec::{Codec, Decoded, Scratch};
 use crate::raw::{
     error::{Result, damaged, unsupported},
     memory,
-    raster::{Raster, Samples, Shape},
+    raster::{Dimensions, Raster, Samples},
     source::Source,
     tiff::{Directory, Order, tag},
 };
@@ -32,9 +32,9 @@ struct Block {
 }
 
 pub struct Layout {
-    pub shape: Shape,
+    pub shape: Dimensions,
     /// The size of a whole block.
-    block: Shape,
+    block: Dimensions,
     blocks: Vec<Block>,
     codec: Codec,
     /// Into how many fields the rows and the columns are sorted.
@@ -63,7 +63,7 @@ impl Layout {
         if !(1..=width + MAX_OVERHANG).contains(&block_width) || !(1..=height + MAX_OVERHANG).contains(&block_height) {
             return Err(damaged(format!("its tiles or strips measure {block_width} x {block_height}")));
         }
-        let block = Shape { width: block_width, height: block_height, channels: channels / planes };
+        let block = Dimensions { width: block_width, height: block_height, channels: channels / planes };
         let codec = Codec::new(raw, order)?;
 
         let (across, down) = (width.div_ceil(block.width), height.div_ceil(block.height));
@@ -75,7 +75,7 @@ impl Layout {
         for (index, offset) in list(offsets).ok_or_else(missing)?.enumerate() {
             let (x, y) = (index % across * block.width, index / across % down * block.height);
             let rows = block.height.min(height - y);
-            let least = codec.fewest_bytes(Shape { height: rows, ..block });
+            let least = codec.fewest_bytes(Dimensions { height: rows, ..block });
             // Cameras misstate the length of uncompressed data, which its size gives anyway.
             let stated = lengths.as_mut().and_then(Iterator::next).map(|bytes| bytes as u64);
             let bytes = if codec.is_plain() { least } else { stated.ok_or_else(missing)? };
@@ -88,7 +88,7 @@ impl Layout {
             blocks.push(Block { offset: offset as u64, bytes, x, y, channel: index / (across * down), rows });
         }
         let interleave = [tag::ROW_INTERLEAVE, tag::COLUMN_INTERLEAVE].map(|tag| raw.whole(tag).unwrap_or(1).max(1));
-        let mut layout = Self { shape: Shape { width, height, channels }, block, blocks, codec, interleave };
+        let mut layout = Self { shape: Dimensions { width, height, channels }, block, blocks, codec, interleave };
         if layout.codec.is_plain() && down == 1 {
             layout.slice();
         }
@@ -96,7 +96,7 @@ impl Layout {
     }
 
     fn slice(&mut self) {
-        let row_bytes = self.codec.fewest_bytes(Shape { height: 1, ..self.block });
+        let row_bytes = self.codec.fewest_bytes(Dimensions { height: 1, ..self.block });
         let mut slices = Vec::new();
         for block in &self.blocks {
             slices.extend((0..block.rows).step_by(SLICE_ROWS).map(|y| {
@@ -147,7 +147,7 @@ impl Layout {
     }
 
     fn deinterleave<T: Decoded>(&self, stored: &[T]) -> Result<Vec<T>> {
-        let Shape { width, height, channels } = self.shape;
+        let Dimensions { width, height, channels } = self.shape;
         // The fields before this one hold a share of the side each, and the first few hold one more.
         let place = |index: usize, side: usize, fields: usize| {
             let field = index % fields;

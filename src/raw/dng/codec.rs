@@ -8,7 +8,7 @@ use rawler::decompressors::{Decompressor, jpegxl::JpegXLDecompressor};
 use crate::raw::{
     error::{Result, damaged, unsupported},
     ljpeg, maker, memory,
-    raster::{Count, Shape},
+    raster::{Count, Dimensions},
     tiff::{Directory, Order, tag},
 };
 
@@ -69,12 +69,12 @@ impl Codec {
         self.float || self.bits > 16
     }
 
-    fn row_bytes(&self, block: Shape) -> usize {
+    fn row_bytes(&self, block: Dimensions) -> usize {
         (block.row_len() * self.bits).div_ceil(8)
     }
 
     /// The least data that could hold a block.
-    pub fn fewest_bytes(&self, block: Shape) -> u64 {
+    pub fn fewest_bytes(&self, block: Dimensions) -> u64 {
         let plain = (self.row_bytes(block) * block.height) as u64;
         match self.compression {
             tag::UNCOMPRESSED => plain,
@@ -89,7 +89,7 @@ impl Codec {
     fn unpack<T>(
         &self,
         bytes: &[u8],
-        block: Shape,
+        block: Dimensions,
         out: &mut [T],
         convert: impl Fn(&[u8], Order, &mut [T]),
     ) -> Result<()> {
@@ -147,11 +147,11 @@ impl Codec {
 /// A type that blocks decode to.
 pub trait Decoded: Count {
     /// Fills `out` with the first rows of a block.
-    fn decode(codec: &Codec, bytes: &[u8], block: Shape, out: &mut [Self], scratch: &mut Scratch) -> Result<()>;
+    fn decode(codec: &Codec, bytes: &[u8], block: Dimensions, out: &mut [Self], scratch: &mut Scratch) -> Result<()>;
 }
 
 impl Decoded for u16 {
-    fn decode(codec: &Codec, bytes: &[u8], block: Shape, out: &mut [u16], scratch: &mut Scratch) -> Result<()> {
+    fn decode(codec: &Codec, bytes: &[u8], block: Dimensions, out: &mut [u16], scratch: &mut Scratch) -> Result<()> {
         match codec.compression {
             tag::JPEG => lossless_jpeg(bytes, block, out, scratch),
             tag::LOSSY_JPEG => lossy_jpeg(bytes, block, out, &mut scratch.bytes),
@@ -173,7 +173,7 @@ impl Decoded for u16 {
 }
 
 impl Decoded for f32 {
-    fn decode(codec: &Codec, bytes: &[u8], block: Shape, out: &mut [f32], _: &mut Scratch) -> Result<()> {
+    fn decode(codec: &Codec, bytes: &[u8], block: Dimensions, out: &mut [f32], _: &mut Scratch) -> Result<()> {
         let convert = |pattern: u32| {
             let value = match (codec.float, codec.bits) {
                 (false, _) => pattern as f32,
@@ -189,7 +189,7 @@ impl Decoded for f32 {
 }
 
 /// A frame may have any shape whose samples, read in order, fill the block's rows.
-fn lossless_jpeg(bytes: &[u8], block: Shape, out: &mut [u16], scratch: &mut Scratch) -> Result<()> {
+fn lossless_jpeg(bytes: &[u8], block: Dimensions, out: &mut [u16], scratch: &mut Scratch) -> Result<()> {
     let stream = ljpeg::Stream::parse(bytes)?;
     let (len, rows) = (stream.row_len * stream.height, out.len() / block.row_len());
     if len == out.len() {
@@ -207,7 +207,7 @@ fn lossless_jpeg(bytes: &[u8], block: Shape, out: &mut [u16], scratch: &mut Scra
     Ok(())
 }
 
-fn lossy_jpeg(bytes: &[u8], block: Shape, out: &mut [u16], pixels: &mut Vec<u8>) -> Result<()> {
+fn lossy_jpeg(bytes: &[u8], block: Dimensions, out: &mut [u16], pixels: &mut Vec<u8>) -> Result<()> {
     let broken = |error| damaged(format!("its lossy JPEG data is broken: {error}"));
     let decoder = JpegDecoder::new(Cursor::new(bytes)).map_err(broken)?;
     let (width, height) = decoder.dimensions();

@@ -8,7 +8,7 @@ use crate::{
     raw::{
         error::{Result, damaged},
         memory,
-        raster::{Raster, Samples, Shape},
+        raster::{Dimensions, Raster, Samples},
         sensor::Filter,
         tiff::{Directory, Value, tag},
     },
@@ -92,7 +92,7 @@ fn default_white(raw: &Directory) -> f32 {
     }
 }
 
-fn active_area(raw: &Directory, shape: Shape) -> Result<Region> {
+fn active_area(raw: &Directory, shape: Dimensions) -> Result<Region> {
     let Some(edges) = raw.array::<4>(tag::ACTIVE_AREA) else { return Ok(shape.whole()) };
     let [top, left, bottom, right] = edges.map(|edge| edge as usize);
     let area = Region { x: left, y: top, width: right.saturating_sub(left), height: bottom.saturating_sub(top) };
@@ -114,18 +114,18 @@ fn finite(raw: &Directory, tag: u16) -> Result<Option<Vec<f32>>> {
 
 /// A repeating pattern, plus an offset for each row and each column.
 struct Black {
-    size: Shape,
+    size: Dimensions,
     pattern: Vec<f32>,
     by_row: Vec<f32>,
     by_column: Vec<f32>,
 }
 
 impl Black {
-    fn read(raw: &Directory, shape: Shape) -> Result<Self> {
+    fn read(raw: &Directory, shape: Dimensions) -> Result<Self> {
         let mut pattern = finite(raw, tag::BLACK)?.unwrap_or(vec![0.0]);
         let [height, width] =
             raw.array(tag::BLACK_SIZE).map_or([1, 1], |sides| sides.map(|side| usize::from(side as u16)));
-        let mut size = Shape { width, height, channels: shape.channels };
+        let mut size = Dimensions { width, height, channels: shape.channels };
         // One value for every site and channel is not what DNG asks, but is common and plain.
         if pattern.iter().all(|&level| level == pattern[0]) {
             (size.width, size.height, pattern) = (1, 1, vec![pattern[0]; shape.channels]);
@@ -144,7 +144,7 @@ impl Black {
     }
 
     fn at(&self, x: usize, y: usize, channel: usize) -> f32 {
-        let Shape { width, height, channels } = self.size;
+        let Dimensions { width, height, channels } = self.size;
         let offset = self.by_row.get(y).unwrap_or(&0.0) + self.by_column.get(x).unwrap_or(&0.0);
         self.pattern[(y % height * width + x % width) * channels + channel] + offset
     }

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::bad_pixels;
 use crate::raw::{
     error::{Result, damaged, unsupported},
-    raster::{Raster, Samples, Shape},
+    raster::{Dimensions, Raster, Samples},
     tiff::{Directory, Value, tag},
 };
 
@@ -115,7 +115,7 @@ pub fn apply(raster: &mut Raster, raw: &mut Directory, stage: Stage, period: usi
 /// Gives a new value from the old one, its column and row, and its plane within the opcode's area.
 type Rule = Box<dyn Fn(f32, usize, usize, usize) -> f32 + Sync>;
 
-fn change(samples: &mut [f32], shape: Shape, opcode: &Opcode, white: f32) -> Result<()> {
+fn change(samples: &mut [f32], shape: Dimensions, opcode: &Opcode, white: f32) -> Result<()> {
     let mut fields = opcode.fields;
     let [mut top, mut left, mut bottom, mut right, first_plane, planes, row_step, column_step] = fields.wholes()?;
     if row_step == 0 || column_step == 0 {
@@ -165,7 +165,7 @@ fn change(samples: &mut [f32], shape: Shape, opcode: &Opcode, white: f32) -> Res
 }
 
 /// Gains on a grid whose coordinates run from 0 to 1 over the picture, interpolated at the centre of each pixel.
-fn gain_map(mut fields: Fields, rows: usize, shape: Shape) -> Result<Rule> {
+fn gain_map(mut fields: Fields, rows: usize, shape: Dimensions) -> Result<Rule> {
     let [columns] = fields.wholes()?;
     let grid = fields.list(4, f64::from_be_bytes)?;
     let [planes] = fields.wholes()?;

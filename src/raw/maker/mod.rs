@@ -12,7 +12,7 @@ use rawler::{RawImageData, RawlerError, decoders::RawDecodeParams, rawsource::Ra
 use super::{
     error::{RawError, Result, damaged, unsupported},
     memory,
-    raster::{Raster, Samples, Shape},
+    raster::{Dimensions, Raster, Samples},
     source::Source,
     tags::Tags,
 };
@@ -51,7 +51,7 @@ pub fn decode(source: &Source, mut tags: Tags) -> Result<(Raster, Tags)> {
     let params = RawDecodeParams::default();
     let decoder = contained(|| rawler::get_decoder(&file).map_err(translate))?;
     let image = contained(|| decoder.raw_image(&file, &params, false).map_err(translate))?;
-    let shape = Shape { width: image.width, height: image.height, channels: image.cpp };
+    let shape = Dimensions { width: image.width, height: image.height, channels: image.cpp };
     memory::check_size(shape.width, shape.height)?;
     describe::image(&image, &mut tags)?;
     // A picture is worth having without these, and rawler has neither for some formats.

@@ -8,7 +8,7 @@ use crate::{
     raw::{
         Denoised,
         ljpeg::Encoder,
-        raster::Shape,
+        raster::Dimensions,
         sensor::describe_mosaic,
         tiff::{Directory, Value, Writer, kind, tag},
     },
@@ -73,7 +73,7 @@ fn write_preview<W: Write + Seek>(
 ) -> io::Result<Directory> {
     const SRGB: usize = 2;
     let photometric = if compression == tag::JPEG { tag::YCBCR } else { tag::RGB };
-    let mut image = Directory::image(Shape { width, height, channels: 3 }, 8, photometric, compression);
+    let mut image = Directory::image(Dimensions { width, height, channels: 3 }, 8, photometric, compression);
     image.set_long(tag::NEW_SUBFILE_TYPE, 1);
     image.set_long(tag::PREVIEW_COLOUR_SPACE, SRGB);
     image.set_strips(height, &[(writer.data(bytes)?, bytes.len())]);
@@ -87,7 +87,7 @@ fn write_raw<W: Write + Seek + Send>(
 ) -> io::Result<Directory> {
     let (channels, visible) = (if mosaic { 1 } else { picture.channels() }, picture.height());
     let masked = if channels == 3 { MASKED_ROWS } else { 0 };
-    let shape = Shape { width: picture.width(), height: visible + masked, channels };
+    let shape = Dimensions { width: picture.width(), height: visible + masked, channels };
     let black_row = vec![picture.black(); shape.width * 3];
     let (width, height) = (tile_width(shape.width, mosaic), shape.height.next_multiple_of(16).min(TILE));
     let across = shape.width.div_ceil(width);

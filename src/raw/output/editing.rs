@@ -9,7 +9,7 @@ use super::{
     viewing::srgb_profile,
 };
 use crate::raw::{
-    raster::Shape,
+    raster::Dimensions,
     tiff::{Directory, Value, Writer, tag},
 };
 
@@ -24,7 +24,7 @@ pub fn tiff<W: Write + Seek + Send>(view: &View, sink: W) -> io::Result<()> {
             out.extend((0..view.width).flat_map(|x| view.pixel(x, y).map(to_16_bits)).flat_map(u16::to_le_bytes));
         }
     })?;
-    let shape = Shape { width: view.width, height: view.height, channels: 3 };
+    let shape = Dimensions { width: view.width, height: view.height, channels: 3 };
     let mut image = Directory::image(shape, 16, tag::RGB, tag::UNCOMPRESSED);
     image.set_strips(STRIP_ROWS, &strips);
     image.set(tag::ICC_PROFILE, Value::undefined(srgb_profile()?));

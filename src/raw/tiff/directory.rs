@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Value, tag};
-use crate::raw::raster::Shape;
+use crate::raw::raster::Dimensions;
 
 /// An image file directory: values by tag.
 #[derive(Clone, Debug, Default)]
@@ -13,7 +13,7 @@ pub struct Directory {
 
 impl Directory {
     /// Describes a full-size image of interleaved whole numbers.
-    pub fn image(shape: Shape, bits: u16, photometric: u16, compression: u16) -> Self {
+    pub fn image(shape: Dimensions, bits: u16, photometric: u16, compression: u16) -> Self {
         let mut image = Self::default();
         image.set_long(tag::NEW_SUBFILE_TYPE, 0);
         image.set_long(tag::WIDTH, shape.width);

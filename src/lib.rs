@@ -17,6 +17,8 @@
 #![warn(missing_docs)]
 
 mod backends;
+#[cfg(feature = "raw")]
+mod batch;
 mod denoiser;
 mod error;
 pub mod model;

@@ -14,7 +14,7 @@ use super::{
 use crate::{Backend, ColourSpace, Denoiser, Frame, Net, NetKind, Region, Request, Sample};
 
 /// What takes a frame through a network.
-pub(super) trait Network {
+pub(crate) trait Network {
     fn net(&self) -> &Net;
 
     fn run<T: Sample>(&mut self, frame: &Frame, request: &Request, pixels: &mut [T]) -> Result<()>;
@@ -37,7 +37,7 @@ impl Photo {
     }
 
     /// `pixels` is memory to reuse.
-    pub(super) fn denoise_with(
+    pub(crate) fn denoise_with(
         &self,
         network: &mut impl Network,
         settings: &Settings,

@@ -56,7 +56,7 @@ impl Scale {
 /// A denoised photo: linear camera RGB with no white balance, or one channel for a monochrome sensor.
 pub struct Denoised {
     pub(super) shape: Dimensions,
-    pub(super) samples: Vec<u16>,
+    pub(crate) samples: Vec<u16>,
     pub(super) scale: Scale,
     /// The part of the photo that it covers.
     pub(super) region: Region,

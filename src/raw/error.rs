@@ -71,9 +71,9 @@ pub enum RawError {
     Interrupted,
 }
 
-pub(super) type Result<T, E = RawError> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = RawError> = std::result::Result<T, E>;
 
-pub(super) fn damaged(cause: impl Into<String>) -> RawError {
+pub(crate) fn damaged(cause: impl Into<String>) -> RawError {
     RawError::Damaged { cause: cause.into() }
 }
 
@@ -81,6 +81,6 @@ pub(super) fn unsupported(what: impl Into<String>) -> RawError {
     RawError::Unsupported { what: what.into() }
 }
 
-pub(super) fn setting(cause: impl Into<String>) -> RawError {
+pub(crate) fn setting(cause: impl Into<String>) -> RawError {
     RawError::Setting { cause: cause.into() }
 }

@@ -24,12 +24,12 @@ pub(super) fn check_size(width: usize, height: usize) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
+pub(crate) fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(len).map_err(|()| RawError::OutOfMemory { bytes: len.saturating_mul(size_of::<T>()) })
 }
 
 /// Gives `buffer` this length and unspecified contents, keeping its memory where that is enough.
-pub(super) fn refit<T: Pod>(buffer: &mut Vec<T>, len: usize) -> Result<()> {
+pub(crate) fn refit<T: Pod>(buffer: &mut Vec<T>, len: usize) -> Result<()> {
     if buffer.capacity() < len {
         // The old memory goes first, so that the two never add up.
         *buffer = Vec::new();
@@ -40,7 +40,7 @@ pub(super) fn refit<T: Pod>(buffer: &mut Vec<T>, len: usize) -> Result<()> {
 }
 
 /// Like [`refit`], and takes the page faults of new memory now, on every core, so that the GPU never waits for them.
-pub(super) fn refit_resident(buffer: &mut Vec<u16>, len: usize) -> Result<()> {
+pub(crate) fn refit_resident(buffer: &mut Vec<u16>, len: usize) -> Result<()> {
     const PAGE: usize = 4096 / size_of::<u16>();
     let fresh = buffer.capacity() < len;
     refit(buffer, len)?;

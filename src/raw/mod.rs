@@ -12,31 +12,30 @@
 //!
 //! [`Batch`] does the same for folders, with decoding, the network and encoding overlapped.
 
-mod batch;
 mod clipping;
 mod colour;
 mod demo;
 mod demosaic;
-mod denoise;
+pub(crate) mod denoise;
 mod denoised;
 mod dng;
-mod error;
+pub(crate) mod error;
 mod highlights;
 mod ljpeg;
 mod maker;
-mod memory;
-mod output;
-mod photo;
-mod raster;
+pub(crate) mod memory;
+pub(crate) mod output;
+pub(crate) mod photo;
+pub(crate) mod raster;
 mod sensor;
 mod settings;
-mod source;
-mod tags;
-mod tiff;
+pub(crate) mod source;
+pub(crate) mod tags;
+pub(crate) mod tiff;
 #[cfg(feature = "train")]
 mod training;
 
-pub use batch::{Batch, Event, Outcome, Report, Shard, Stages, Summary, Written, serve_decoder};
+pub use crate::batch::{Batch, Event, Outcome, Report, Shard, Stages, Summary, Written, serve_decoder};
 #[doc(hidden)]
 pub use demo::{Demo, demo};
 pub use denoised::Denoised;
@@ -47,7 +46,7 @@ pub use sensor::Sensor;
 pub use settings::Settings;
 #[cfg(feature = "train")]
 pub(crate) use {
-    batch::is_raw,
+    crate::batch::is_raw,
     colour::{Matrix, srgb_curve},
     output::{save_bytes, sweep},
     sensor::Filter,

@@ -22,7 +22,7 @@ pub struct Photo {
     pub(super) filter: Filter,
     pub(super) levels: Levels,
     pub(super) clipping: Clipping,
-    pub(super) tags: Tags,
+    pub(crate) tags: Tags,
 }
 
 impl Photo {
@@ -43,7 +43,7 @@ impl Photo {
     }
 
     /// From a stored picture and the DNG tags that explain it.
-    pub(super) fn new(mut raster: Raster, mut tags: Tags) -> Result<Self> {
+    pub(crate) fn new(mut raster: Raster, mut tags: Tags) -> Result<Self> {
         let filter = Filter::read(&tags.raw, raster.shape.channels)?;
         let levels = dng::linearise(&mut raster, &mut tags.raw, &filter)?;
         let clipping = Clipping::find(&mut raster, &filter, &levels);
@@ -83,7 +83,7 @@ impl Photo {
     }
 
     /// Gives back its memory, for the next photo.
-    pub(super) fn into_spare(self) -> Vec<u16> {
+    pub(crate) fn into_spare(self) -> Vec<u16> {
         match self.raster.samples {
             Samples::Whole(counts) => counts,
             Samples::Float(_) => Vec::new(),
@@ -98,7 +98,7 @@ impl fmt::Debug for Photo {
 }
 
 /// A file whose header has been checked, before any picture-sized allocation.
-pub(super) enum Pending<'a> {
+pub(crate) enum Pending<'a> {
     Dng(Source<'a>, dng::Header),
     Maker(Source<'a>, Tags),
 }

@@ -9,7 +9,7 @@ use super::{error::Result, memory};
 use crate::Region;
 
 /// A sensor's count, as files hold it.
-pub(super) trait Count: Pod + PartialOrd + Into<f32> + Send + Sync {
+pub(crate) trait Count: Pod + PartialOrd + Into<f32> + Send + Sync {
     /// The nearest count.
     fn nearest(value: f32) -> Self;
 }
@@ -26,7 +26,7 @@ impl Count for f32 {
     }
 }
 
-pub(super) enum Samples {
+pub(crate) enum Samples {
     Whole(Vec<u16>),
     Float(Vec<f32>),
 }
@@ -40,11 +40,11 @@ macro_rules! with_samples {
         }
     };
 }
-pub(super) use with_samples;
+pub(crate) use with_samples;
 
 /// The size of a picture, or of a block of one.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Dimensions {
+pub(crate) struct Dimensions {
     pub width: usize,
     pub height: usize,
     pub channels: usize,
@@ -75,7 +75,7 @@ impl Dimensions {
 }
 
 /// Interleaved samples with no gaps between rows.
-pub(super) struct Raster {
+pub(crate) struct Raster {
     pub shape: Dimensions,
     pub samples: Samples,
 }

@@ -9,8 +9,8 @@ use crate::Region;
 /// How much of a photo to denoise, and how strongly. By default: all of it, fully.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
-    pub(super) strength: f32,
-    pub(super) crop: Option<Region>,
+    pub(crate) strength: f32,
+    pub(crate) crop: Option<Region>,
 }
 
 impl Default for Settings {
@@ -36,7 +36,7 @@ impl Settings {
         Self { crop: Some(crop), ..self }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         if !(0.0..=1.0).contains(&self.strength) {
             return Err(setting(format!("the strength is {}; it runs from 0 to 1", self.strength)));
         }
@@ -46,7 +46,7 @@ impl Settings {
         Ok(())
     }
 
-    pub(super) fn region(&self, photo: &Photo) -> Result<Region> {
+    pub(crate) fn region(&self, photo: &Photo) -> Result<Region> {
         self.check()?;
         let shape = photo.raster.shape;
         let region @ Region { x, y, width, height } = self.crop.unwrap_or(shape.whole());

@@ -7,7 +7,7 @@ use super::{
     memory,
 };
 
-pub(super) enum Source<'a> {
+pub(crate) enum Source<'a> {
     File { file: File, len: u64 },
     Memory(&'a [u8]),
 }

@@ -9,7 +9,7 @@ use super::{
 };
 
 /// What every result gives as its `Software`, before the version.
-pub(super) const SOFTWARE: &str = "rawburn ";
+pub(crate) const SOFTWARE: &str = "rawburn ";
 
 /// The tags of the first directory that describe the photograph and hold in any format.
 pub(super) const DESCRIPTIVE: [u16; 14] = [
@@ -64,7 +64,7 @@ fn is_about_raw(tag: u16) -> bool {
 const BY_PLACE: [u16; 4] = [tag::OPCODES_2, tag::OPCODES_3, tag::DEFAULT_USER_CROP, tag::GAIN_TABLE_MAP];
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Tags {
+pub(crate) struct Tags {
     pub root: Directory,
     pub raw: Directory,
     pub exif: Directory,

@@ -82,14 +82,14 @@ fn answer(path: &Path) -> io::Result<()> {
 }
 
 /// A process that decodes one file after another. Starting one costs the reading of rawler's camera list.
-pub struct Worker {
+pub struct DecoderProcess {
     child: Child,
     requests: ChildStdin,
     answers: BufReader<ChildStdout>,
     broken: bool,
 }
 
-impl Worker {
+impl DecoderProcess {
     /// `command` is a program and its arguments.
     pub fn start(command: &[OsString]) -> io::Result<Self> {
         let (program, arguments) = command.split_first().ok_or(io::ErrorKind::NotFound)?;
@@ -136,13 +136,13 @@ impl Worker {
     }
 }
 
-impl Drop for Worker {
+impl Drop for DecoderProcess {
     fn drop(&mut self) {
         self.child.kill().and_then(|()| self.child.wait()).map(drop).unwrap_or_default();
     }
 }
 
-/// The outer error is the worker's, and the inner one the file's.
+/// The outer error is the process's, and the inner one the file's.
 fn receive(answers: &mut BufReader<ChildStdout>, mut spare: Vec<u16>) -> io::Result<Result<(Raster, Tags)>> {
     let mut line = String::new();
     answers.read_line(&mut line)?;

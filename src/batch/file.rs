@@ -11,13 +11,13 @@ use std::{
 
 use super::{
     Batch, Outcome, Stages, Written,
-    any_device::AnyDevice,
-    devices::Devices,
-    isolate::Worker,
+    devices::DevicePool,
+    failover::Failover,
+    isolate::DecoderProcess,
     lock,
     plan::Task,
     progress::Progress,
-    room::{Buffers, Room},
+    semaphore::{Buffers, PixelSemaphore},
 };
 use crate::{
     Net, Region,
@@ -32,16 +32,16 @@ use crate::{
 };
 
 /// What the files of a batch share.
-pub struct Shared<'a> {
+pub struct Pipeline<'a> {
     batch: &'a Batch,
-    pub nets: &'a [Net],
+    nets: &'a [Net],
     /// For each network, whether a file has begun to open it.
     asked: Vec<Once>,
-    room: Room,
+    memory: PixelSemaphore,
     /// Decoding processes with nothing to do.
-    workers: Mutex<Vec<Worker>>,
-    pub devices: &'a Devices<'a>,
-    pub progress: &'a Progress<'a>,
+    decoders: Mutex<Vec<DecoderProcess>>,
+    devices: &'a DevicePool<'a>,
+    progress: &'a Progress<'a>,
 }
 
 /// Hands the time since it was last asked to one stage or another.
@@ -54,16 +54,22 @@ impl Stopwatch {
     }
 }
 
-impl<'a> Shared<'a> {
-    pub fn new(batch: &'a Batch, nets: &'a [Net], room: Room, devices: &'a Devices, progress: &'a Progress) -> Self {
+impl<'a> Pipeline<'a> {
+    pub fn new(
+        batch: &'a Batch,
+        nets: &'a [Net],
+        memory: PixelSemaphore,
+        devices: &'a DevicePool,
+        progress: &'a Progress,
+    ) -> Self {
         let asked = nets.iter().map(|_| Once::new()).collect();
-        Self { batch, nets, asked, room, workers: Mutex::default(), devices, progress }
+        Self { batch, nets, asked, memory, decoders: Mutex::default(), devices, progress }
     }
 
     /// Makes the result of the `index`th file that needs work.
-    pub fn file<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, index: usize, task: &Task) -> Result<Outcome> {
+    pub fn run<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, index: usize, task: &Task) -> Result<Outcome> {
         let (mut clock, mut seconds) = (Stopwatch(Instant::now()), Stages::default());
-        self.go_on()?;
+        self.check_running()?;
         let pending = Pending::new(Source::open(&task.source)?)?;
         // The devices open while the photo is decoded. Nearly every file that does not say is Bayer.
         let likely = match pending.sensor()? {
@@ -74,44 +80,47 @@ impl<'a> Shared<'a> {
             self.asked[net].call_once(|| drop(scope.spawn(move || self.devices.open(net))));
         }
         seconds.decode += clock.lap();
-        let mut place = self.room.enter(pending.likely_pixels());
+        let mut permit = self.memory.acquire(pending.likely_pixels());
         seconds.wait += clock.lap();
-        self.go_on()?;
+        self.check_running()?;
 
-        let Buffers { counts, mut pixels } = take(&mut place.buffers);
+        let Buffers { counts, mut pixels } = take(&mut permit.buffers);
         let photo = self.decode(pending, task, counts)?;
         let (net, region) = (self.net_for(photo.sensor())?, self.batch.settings.region(&photo)?);
         memory::refit_resident(&mut pixels, region.width * region.height * 3)?;
         seconds.decode += clock.lap();
         self.devices.open(net);
         seconds.wait += clock.lap();
-        self.go_on()?;
+        self.check_running()?;
 
-        let mut network = AnyDevice { shared: self, net, index, waited_seconds: 0.0, device: None };
+        let (devices, progress, check_running) = (self.devices, self.progress, &|| self.check_running());
+        let mut network = Failover { devices, progress, check_running, net, index, waited_seconds: 0.0, device: None };
         let picture = photo.denoise_with(&mut network, &self.batch.settings, pixels)?;
         seconds.wait += network.waited_seconds;
         seconds.denoise += clock.lap() - network.waited_seconds;
-        self.go_on()?;
+        self.check_running()?;
 
         let comparison = self.batch.compare.then(|| task.comparison());
         let is_new = self.save(task, &picture, &photo, comparison.as_deref())?;
         seconds.encode += clock.lap();
         let (sensor, model, device) = (photo.sensor(), self.nets[net].manifest().name.clone(), network.device);
         let warnings = photo.tags.lost.clone();
-        place.buffers = Buffers { counts: photo.into_spare(), pixels: picture.samples };
+        permit.buffers = Buffers { counts: photo.into_spare(), pixels: picture.samples };
         let Region { width, height, .. } = region;
         let written = Written { width, height, sensor, model, device, comparison, warnings, seconds };
         Ok(if is_new { Outcome::Written(written) } else { Outcome::Kept })
     }
 
     fn decode(&self, pending: Pending, task: &Task, spare: Vec<u16>) -> Result<Photo> {
-        let worker = self.batch.decoder.as_deref().filter(|_| pending.needs_rawler()).and_then(|command| {
-            let idle = lock(&self.workers).pop();
-            idle.or_else(|| Worker::start(command).inspect_err(|error| log::warn!("no decoding process: {error}")).ok())
+        let decoder = self.batch.decoder.as_deref().filter(|_| pending.needs_rawler()).and_then(|command| {
+            let idle = lock(&self.decoders).pop();
+            idle.or_else(|| {
+                DecoderProcess::start(command).inspect_err(|error| log::warn!("no decoding process: {error}")).ok()
+            })
         });
-        let Some(mut worker) = worker else { return pending.decode(spare) };
-        let stored = worker.decode(&task.source, pending.likely_pixels(), spare, &self.batch.stop);
-        lock(&self.workers).extend(Some(worker).filter(Worker::is_sound));
+        let Some(mut decoder) = decoder else { return pending.decode(spare) };
+        let stored = decoder.decode(&task.source, pending.likely_pixels(), spare, &self.batch.stop);
+        lock(&self.decoders).extend(Some(decoder).filter(DecoderProcess::is_sound));
         stored.and_then(|(raster, tags)| Photo::new(raster, tags))
     }
 
@@ -129,7 +138,7 @@ impl<'a> Shared<'a> {
         Ok(is_new)
     }
 
-    pub fn go_on(&self) -> Result<()> {
+    fn check_running(&self) -> Result<()> {
         if self.batch.stop.load(Relaxed) || self.devices.has_ended() { Err(RawError::Interrupted) } else { Ok(()) }
     }
 

@@ -21,18 +21,18 @@ struct Device {
     denoisers: Vec<OnceLock<Option<Opened>>>,
 }
 
-struct Roster {
+struct Queue {
     /// The longest idle first.
     idle: VecDeque<usize>,
     /// The devices that get photos, idle or not.
     serving: Vec<usize>,
 }
 
-pub struct Devices<'a> {
-    nets: &'a [Net],
+pub struct DevicePool<'a> {
+    pub nets: &'a [Net],
     /// Those that share the work, and last the reserve, which serves only when none of them does.
     devices: Vec<Device>,
-    roster: Mutex<Roster>,
+    queue: Mutex<Queue>,
     changed: Condvar,
     /// For each network, the first opening on every device.
     openings: Vec<Once>,
@@ -44,19 +44,19 @@ pub struct Devices<'a> {
 }
 
 /// The sole use of a device, given up on drop.
-pub struct Turn<'a> {
-    devices: &'a Devices<'a>,
+pub struct Lease<'a> {
+    devices: &'a DevicePool<'a>,
     device: usize,
 }
 
-impl<'a> Devices<'a> {
+impl<'a> DevicePool<'a> {
     pub fn new(nets: &'a [Net], shared: &[Options], reserve: &Options, tell: &'a (dyn Fn(Event) + Sync)) -> Self {
         let device = |options| Device { options, denoisers: nets.iter().map(|_| OnceLock::new()).collect() };
         let serving: Vec<usize> = (0..shared.len().max(1)).collect();
         Self {
             nets,
             devices: shared.iter().map(Options::for_one_of_several).chain([reserve.clone()]).map(device).collect(),
-            roster: Mutex::new(Roster { idle: serving.clone().into(), serving }),
+            queue: Mutex::new(Queue { idle: serving.clone().into(), serving }),
             changed: Condvar::new(),
             openings: nets.iter().map(|_| Once::new()).collect(),
             opened: Mutex::default(),
@@ -69,7 +69,7 @@ impl<'a> Devices<'a> {
     /// Opens a network on every device at once, or waits for whoever is doing so.
     pub fn open(&self, net: usize) {
         self.openings[net].call_once(|| {
-            let (started, serving) = (Instant::now(), lock(&self.roster).serving.clone());
+            let (started, serving) = (Instant::now(), lock(&self.queue).serving.clone());
             std::thread::scope(|scope| {
                 for device in serving {
                     scope.spawn(move || self.denoiser(device, net));
@@ -80,14 +80,14 @@ impl<'a> Devices<'a> {
     }
 
     /// Waits for a device that is idle and runs the network.
-    pub fn take(&self, net: usize) -> Result<(Turn<'_>, &Opened)> {
+    pub fn lease(&self, net: usize) -> Result<(Lease<'_>, &Opened)> {
         self.open(net);
         while !self.has_ended() {
-            let waited = self.changed.wait_while(lock(&self.roster), |roster| roster.idle.is_empty());
+            let waited = self.changed.wait_while(lock(&self.queue), |queue| queue.idle.is_empty());
             let device = waited.unwrap_or_else(PoisonError::into_inner).idle.pop_front().expect("one is idle");
-            let turn = Turn { devices: self, device };
+            let lease = Lease { devices: self, device };
             if let Some(opened) = self.denoiser(device, net) {
-                return Ok((turn, opened));
+                return Ok((lease, opened));
             }
         }
         Err(RawError::Interrupted)
@@ -129,33 +129,33 @@ impl<'a> Devices<'a> {
         if device == reserve || !is_fault {
             return false;
         }
-        let mut roster = lock(&self.roster);
-        roster.serving.retain(|&other| other != device);
-        roster.idle.retain(|&other| other != device);
-        let is_last = roster.serving.is_empty();
+        let mut queue = lock(&self.queue);
+        queue.serving.retain(|&other| other != device);
+        queue.idle.retain(|&other| other != device);
+        let is_last = queue.serving.is_empty();
         if is_last {
-            *roster = Roster { idle: [reserve].into(), serving: vec![reserve] };
+            *queue = Queue { idle: [reserve].into(), serving: vec![reserve] };
             self.changed.notify_all();
         }
-        drop(roster);
+        drop(queue);
         let next = if is_last { "none of the chosen devices is left, so falling back" } else { "the others go on" };
         (self.tell)(Event::Warning(&format!("{}: {error}; {next}", self.devices[device].options.device_name())));
         true
     }
 }
 
-impl Turn<'_> {
-    /// Ends the turn after an error, and says whether another device should be tried.
-    pub fn hand_back(self, error: &Error) -> bool {
+impl Lease<'_> {
+    /// Ends the lease after an error, and says whether another device should be tried.
+    pub fn fail(self, error: &Error) -> bool {
         self.devices.retire(self.device, error)
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        let mut roster = lock(&self.devices.roster);
-        if roster.serving.contains(&self.device) {
-            roster.idle.push_back(self.device);
+        let mut queue = lock(&self.devices.queue);
+        if queue.serving.contains(&self.device) {
+            queue.idle.push_back(self.device);
             self.devices.changed.notify_all();
         }
     }

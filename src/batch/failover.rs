@@ -1,8 +1,8 @@
-//! One file's turns on the devices of a batch.
+//! One file's network on the devices of a batch.
 
 use std::time::{Duration, Instant};
 
-use super::file::Shared;
+use super::{devices::DevicePool, progress::Progress};
 use crate::{
     Denoiser, Frame, Net, Request, Sample,
     raw::{
@@ -18,41 +18,44 @@ const SLICE: Duration = Duration::from_millis(100);
 const NETWORK_SHARE: f64 = 0.95;
 
 /// A file's network, on whichever device is free; and on the next, if that one fails.
-pub struct AnyDevice<'a> {
-    pub shared: &'a Shared<'a>,
+pub struct Failover<'a> {
+    pub devices: &'a DevicePool<'a>,
+    pub progress: &'a Progress<'a>,
+    /// Fails once the batch is to stop.
+    pub check_running: &'a dyn Fn() -> Result<()>,
     pub net: usize,
     pub index: usize,
     pub waited_seconds: f64,
     pub device: Option<usize>,
 }
 
-impl AnyDevice<'_> {
+impl Failover<'_> {
     fn run_on<T: Sample>(&self, denoiser: &Denoiser, frame: &Frame, request: &Request, pixels: &mut [T]) -> Result<()> {
-        self.shared.go_on()?;
+        (self.check_running)()?;
         let mut job = denoiser.job(frame, request, pixels)?;
         while !job.progress().is_done() {
-            self.shared.go_on()?;
+            (self.check_running)()?;
             let progress = job.advance(Instant::now() + SLICE)?;
-            self.shared.progress.advance(self.index, NETWORK_SHARE * progress.fraction());
+            self.progress.advance(self.index, NETWORK_SHARE * progress.fraction());
         }
         Ok(())
     }
 }
 
-impl Network for AnyDevice<'_> {
+impl Network for Failover<'_> {
     fn net(&self) -> &Net {
-        &self.shared.nets[self.net]
+        &self.devices.nets[self.net]
     }
 
     fn run<T: Sample>(&mut self, frame: &Frame, request: &Request, pixels: &mut [T]) -> Result<()> {
         loop {
             let asked = Instant::now();
-            let (turn, (denoiser, device)) = self.shared.devices.take(self.net)?;
+            let (lease, (denoiser, device)) = self.devices.lease(self.net)?;
             self.waited_seconds += asked.elapsed().as_secs_f64();
             self.device = Some(*device);
             let outcome = self.run_on(denoiser, frame, request, pixels);
             let Err(RawError::Denoise(error)) = &outcome else { return outcome };
-            if !turn.hand_back(error) {
+            if !lease.fail(error) {
                 return outcome;
             }
         }

@@ -1,16 +1,16 @@
 //! [`Batch`]: many files, with the devices kept busy.
 
-mod any_device;
 mod devices;
+mod failover;
 mod file;
 mod isolate;
-mod lanes;
 mod plan;
 mod progress;
 mod report;
-mod room;
 mod search;
+mod semaphore;
 mod shard;
+mod workers;
 
 use std::{
     ffi::OsString,
@@ -24,8 +24,10 @@ pub use report::{Event, Outcome, Report, Stages, Summary, Written};
 pub(crate) use search::is_raw;
 pub use shard::Shard;
 
-use super::{Format, Settings, error::Result};
-use crate::{Net, Options};
+use crate::{
+    Net, Options,
+    raw::{Format, Settings, error::Result},
+};
 
 /// Denoises files and folders. While the device works on one photo, other cores decode the next and encode the last.
 ///
@@ -110,7 +112,7 @@ impl Batch {
     /// setting or a token is wrong, or no device can be opened.
     pub fn run(&self, nets: &[Net], options: &Options, tell: impl Fn(Event) + Sync) -> Result<Summary> {
         self.settings.check()?;
-        lanes::run(self, plan::tasks(self)?, nets, options, &tell)
+        workers::run(self, plan::tasks(self)?, nets, options, &tell)
     }
 }
 

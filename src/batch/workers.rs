@@ -1,29 +1,29 @@
-//! Runs a batch. Each lane is a thread that takes one file after another all the way.
+//! Runs a batch. Each worker is a thread that takes one file after another all the way.
 
 use std::{collections::HashSet, mem::take, sync::Mutex, time::Duration};
 
 use super::{
-    Batch, Event, Outcome, Report, Summary, devices::Devices, file::Shared, lock, plan::Task, progress::Progress,
-    room::Room,
+    Batch, Event, Outcome, Report, Summary, devices::DevicePool, file::Pipeline, lock, plan::Task, progress::Progress,
+    semaphore::PixelSemaphore,
 };
 use crate::{
     Net, Options,
     raw::{error::Result, output},
 };
 
-/// More lanes than this for each device add memory and no speed: the disk or the device is busy by then.
-const MAX_LANES: usize = 8;
+/// More workers than this for each device add memory and no speed: the disk or the device is busy by then.
+const MAX_WORKERS: usize = 8;
 
-/// The pixels that may be in memory for each lane. Larger photos use fewer lanes.
-const LANE_PIXELS: usize = 32_000_000;
+/// The pixels that may be in memory for each worker. Larger photos use fewer workers.
+const WORKER_PIXELS: usize = 32_000_000;
 
 /// A shared disk may not show one machine the locks of another, so a shard leaves unfinished files this long.
 const SHARED_PATIENCE: Duration = Duration::from_secs(3600);
 
 /// One for every two threads; and for each device that shares the work, one on it and one making ready.
-fn lanes(shared_devices: usize) -> usize {
+fn workers(shared_devices: usize) -> usize {
     let threads = rayon::current_num_threads();
-    (threads / 2).clamp(threads.min(2), MAX_LANES * shared_devices.max(1)).max(2 * shared_devices)
+    (threads / 2).clamp(threads.min(2), MAX_WORKERS * shared_devices.max(1)).max(2 * shared_devices)
 }
 
 pub fn run(
@@ -52,16 +52,16 @@ pub fn run(
         }
     }
 
-    let lanes = lanes(batch.devices.len());
-    let (devices, progress) = (Devices::new(nets, &batch.devices, options, tell), Progress::new(work.len(), tell));
-    let shared = Shared::new(batch, nets, Room::new(lanes * LANE_PIXELS), &devices, &progress);
+    let workers = workers(batch.devices.len());
+    let (devices, progress) = (DevicePool::new(nets, &batch.devices, options, tell), Progress::new(work.len(), tell));
+    let pipeline = Pipeline::new(batch, nets, PixelSemaphore::new(workers * WORKER_PIXELS), &devices, &progress);
     let queue = Mutex::new(work.into_iter().enumerate());
     let next = || lock(&queue).next();
     std::thread::scope(|scope| {
-        for _ in 0..lanes {
+        for _ in 0..workers {
             scope.spawn(|| {
                 while let Some((index, (order, task))) = next() {
-                    let outcome = match shared.file(scope, index, &task) {
+                    let outcome = match pipeline.run(scope, index, &task) {
                         Ok(outcome) => outcome,
                         Err(_) if devices.has_ended() => return,
                         Err(error) => Outcome::Failed(error),

@@ -2,15 +2,17 @@
 //! decoding and encoding.
 
 use std::{
+    io::ErrorKind,
     mem::{replace, take},
-    path::Path,
-    sync::{Mutex, Once, atomic::Ordering::Relaxed},
+    path::PathBuf,
+    sync::{Mutex, Once, OnceLock, atomic::Ordering::Relaxed},
     thread::Scope,
     time::Instant,
 };
 
 use super::{
     Batch, Outcome, Stages, Written,
+    claim::{Claim, Placed, Wanted},
     devices::DevicePool,
     failover::Failover,
     isolate::DecoderProcess,
@@ -22,11 +24,11 @@ use super::{
 use crate::{
     Net, Region,
     raw::{
-        Denoised, Photo, Sensor,
+        Photo, Sensor,
         error::{RawError, Result},
-        memory,
-        output::{self, Existing},
+        memory, output,
         photo::Pending,
+        provenance::Fingerprint,
         source::Source,
     },
 };
@@ -34,6 +36,7 @@ use crate::{
 /// What the files of a batch share.
 pub struct Pipeline<'a> {
     batch: &'a Batch,
+    wanted: &'a Wanted,
     nets: &'a [Net],
     /// For each network, whether a file has begun to open it.
     asked: Vec<Once>,
@@ -42,6 +45,8 @@ pub struct Pipeline<'a> {
     decoders: Mutex<Vec<DecoderProcess>>,
     devices: &'a DevicePool<'a>,
     progress: &'a Progress<'a>,
+    /// The folder that was found full or unwritable.
+    failed_folder: OnceLock<PathBuf>,
 }
 
 /// Hands the time since it was last asked to one stage or another.
@@ -57,20 +62,34 @@ impl Stopwatch {
 impl<'a> Pipeline<'a> {
     pub fn new(
         batch: &'a Batch,
+        wanted: &'a Wanted,
         nets: &'a [Net],
         memory: PixelSemaphore,
         devices: &'a DevicePool,
         progress: &'a Progress,
     ) -> Self {
         let asked = nets.iter().map(|_| Once::new()).collect();
-        Self { batch, nets, asked, memory, decoders: Mutex::default(), devices, progress }
+        let (decoders, failed_folder) = Default::default();
+        Self { batch, wanted, nets, asked, memory, decoders, devices, progress, failed_folder }
     }
 
     /// Makes the result of the `index`th file that needs work.
-    pub fn run<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>, index: usize, task: &Task) -> Result<Outcome> {
+    pub fn run<'scope>(
+        &'scope self,
+        scope: &'scope Scope<'scope, '_>,
+        index: usize,
+        task: &Task,
+    ) -> Result<(Placed, Outcome)> {
         let (mut clock, mut seconds) = (Stopwatch(Instant::now()), Stages::default());
         self.check_running()?;
         let pending = Pending::new(Source::open(&task.source)?)?;
+        let identity = pending.identity()?;
+        let claim = Claim::new(self.wanted, &identity, task.names.clone(), task.is_vouched);
+        // Another run, or a copy of the photo, may have come first.
+        if let Some(kept) = claim.finished()? {
+            return Ok((kept, Outcome::Kept));
+        }
+        output::check_folder(&task.names.first).map_err(|error| self.halt(error))?;
         // The devices open while the photo is decoded. Nearly every file that does not say is Bayer.
         let likely = match pending.sensor()? {
             Some(sensor) => Some(self.net_for(sensor)?),
@@ -85,7 +104,7 @@ impl<'a> Pipeline<'a> {
         self.check_running()?;
 
         let Buffers { counts, mut pixels } = take(&mut permit.buffers);
-        let photo = self.decode(pending, task, counts)?;
+        let photo = self.decode(pending, task, &identity.fingerprint, counts)?;
         let (net, region) = (self.net_for(photo.sensor())?, self.batch.settings.region(&photo)?);
         memory::refit_resident(&mut pixels, region.width * region.height * 3)?;
         seconds.decode += clock.lap();
@@ -100,46 +119,62 @@ impl<'a> Pipeline<'a> {
         seconds.denoise += clock.lap() - network.waited_seconds;
         self.check_running()?;
 
-        let comparison = self.batch.compare.then(|| task.comparison());
-        let is_new = self.save(task, &picture, &photo, comparison.as_deref())?;
+        let result = claim.place(|path| output::write(&picture, path, self.wanted.format));
+        let result = result.map_err(|error| self.halt_if_full(error))?;
+        let compare = |claim: Claim| claim.place(|path| output::write_comparison(&picture, &photo, path));
+        let comparison =
+            claim.comparison(&result).map(compare).transpose().map_err(|error| self.halt_if_full(error))?;
+        let comparison = comparison.map(|placed| placed.path);
         seconds.encode += clock.lap();
         let (sensor, model, device) = (photo.sensor(), self.nets[net].manifest().name.clone(), network.device);
         let warnings = photo.tags.lost.clone();
         permit.buffers = Buffers { counts: photo.into_spare(), pixels: picture.samples };
         let Region { width, height, .. } = region;
         let written = Written { width, height, sensor, model, device, comparison, warnings, seconds };
-        Ok(if is_new { Outcome::Written(written) } else { Outcome::Kept })
+        let outcome = if result.is_new { Outcome::Written(written) } else { Outcome::Kept };
+        Ok((result, outcome))
     }
 
-    fn decode(&self, pending: Pending, task: &Task, spare: Vec<u16>) -> Result<Photo> {
+    fn decode(&self, pending: Pending, task: &Task, fingerprint: &Fingerprint, spare: Vec<u16>) -> Result<Photo> {
         let decoder = self.batch.decoder.as_deref().filter(|_| pending.needs_rawler()).and_then(|command| {
             let idle = lock(&self.decoders).pop();
             idle.or_else(|| {
                 DecoderProcess::start(command).inspect_err(|error| log::warn!("no decoding process: {error}")).ok()
             })
         });
-        let Some(mut decoder) = decoder else { return pending.decode(spare) };
-        let stored = decoder.decode(&task.source, pending.likely_pixels(), spare, &self.batch.stop);
-        lock(&self.decoders).extend(Some(decoder).filter(DecoderProcess::is_sound));
-        stored.and_then(|(raster, tags)| Photo::new(raster, tags))
+        let stored = match decoder {
+            Some(mut decoder) => {
+                let stored = decoder.decode(&task.source, pending.likely_pixels(), spare, &self.batch.stop);
+                lock(&self.decoders).extend(Some(decoder).filter(DecoderProcess::is_sound));
+                stored
+            }
+            None => pending.stored(spare),
+        };
+        stored.and_then(|(raster, tags)| Photo::new(raster, tags, fingerprint.clone()))
     }
 
-    /// Says whether it wrote the result, as against the comparison alone.
-    fn save(&self, task: &Task, picture: &Denoised, photo: &Photo, comparison: Option<&Path>) -> Result<bool> {
-        let existing = if self.batch.overwrite { Existing::Replace } else { Existing::Refuse };
-        let is_wanted = |path: &Path| self.batch.overwrite || !path.is_file();
-        let is_new = is_wanted(&task.result);
-        if is_new {
-            output::save(picture, &task.result, task.format, existing)?;
-        }
-        if let Some(path) = comparison.filter(|path| is_wanted(path)) {
-            output::save_comparison(picture, photo, path, existing)?;
-        }
-        Ok(is_new)
+    /// Stops the batch, since every other file would be denoised only to fail in the same way. The first alone says why.
+    fn halt(&self, error: RawError) -> RawError {
+        let RawError::Write { path, .. } = &error else { return error };
+        let folder = std::path::absolute(path).unwrap_or_else(|_| path.clone()).with_file_name("");
+        if self.failed_folder.set(folder).is_ok() { error } else { RawError::Interrupted }
+    }
+
+    fn halt_if_full(&self, error: RawError) -> RawError {
+        use ErrorKind::{FileTooLarge, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+        let RawError::Write { cause, .. } = &error else { return error };
+        // The limit of a format, as against the system's, is one file's alone.
+        let is_full = matches!(cause.kind(), StorageFull | QuotaExceeded | ReadOnlyFilesystem | FileTooLarge);
+        if is_full && cause.raw_os_error().is_some() { self.halt(error) } else { error }
+    }
+
+    pub fn failed_folder(&self) -> Option<&PathBuf> {
+        self.failed_folder.get()
     }
 
     fn check_running(&self) -> Result<()> {
-        if self.batch.stop.load(Relaxed) || self.devices.has_ended() { Err(RawError::Interrupted) } else { Ok(()) }
+        let has_ended = self.batch.stop.load(Relaxed) || self.devices.has_ended() || self.failed_folder.get().is_some();
+        if has_ended { Err(RawError::Interrupted) } else { Ok(()) }
     }
 
     fn net_for(&self, sensor: Sensor) -> Result<usize> {

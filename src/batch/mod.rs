@@ -1,9 +1,12 @@
 //! [`Batch`]: many files, with the devices kept busy.
 
+mod claim;
 mod devices;
 mod failover;
 mod file;
 mod isolate;
+mod lookup;
+mod names;
 mod plan;
 mod progress;
 mod report;
@@ -32,7 +35,8 @@ use crate::{
 /// Denoises files and folders. While the device works on one photo, other cores decode the next and encode the last.
 ///
 /// A result is named `<stem>-denoised` and lies beside its source unless [`output`](Self::output) says otherwise. It
-/// appears whole or not at all, and never replaces a source.
+/// appears whole or not at all, and records its source and settings. A photo is done only if a whole result matches it;
+/// where its name belongs to anything else, it gets a numbered one.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     inputs: Vec<PathBuf>,
@@ -74,7 +78,8 @@ impl Batch {
         Self { recursive, ..self }
     }
 
-    /// Whether to replace results that exist. By default they are kept, so that a second run resumes the first.
+    /// Whether to replace each photo's own result. By default a whole one is kept, so that a second run resumes the
+    /// first. No other file is ever replaced, except one that is empty.
     pub fn overwrite(self, overwrite: bool) -> Self {
         Self { overwrite, ..self }
     }
@@ -108,11 +113,13 @@ impl Batch {
 
     /// Runs the batch, giving each photo the first of `nets` that suits its sensor. `tell` is called from any thread.
     ///
-    /// A file that fails is reported and the rest go on. An error means that none could: the inputs hold no raws, a
+    /// A file that fails is reported and the rest go on, unless it found its folder full or unwritable: they then fail
+    /// as interrupted. An error means that none could be done: the inputs hold no raws, a
     /// setting or a token is wrong, or no device can be opened.
     pub fn run(&self, nets: &[Net], options: &Options, tell: impl Fn(Event) + Sync) -> Result<Summary> {
         self.settings.check()?;
-        workers::run(self, plan::tasks(self)?, nets, options, &tell)
+        let (tasks, wanted) = plan::tasks(self, nets)?;
+        workers::run(self, tasks, &wanted, nets, options, &tell)
     }
 }
 

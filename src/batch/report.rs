@@ -15,7 +15,7 @@ pub enum Event<'a> {
     Progress(f64),
     /// One file is finished with.
     File(&'a Report),
-    /// One of [`Batch::devices`](super::Batch::devices) was given up: which, and why.
+    /// One of [`Batch::devices`](super::Batch::devices) was given up, or the batch was stopped by a folder: which, and why.
     Warning(&'a str),
 }
 
@@ -29,6 +29,9 @@ pub struct Report {
     pub result: PathBuf,
     /// Whether the result was made.
     pub outcome: Outcome,
+    /// What the user should know: that a kept result was made with other settings, that the usual name belongs to a
+    /// file of unknown origin, and all of [`Written::warnings`].
+    pub warnings: Vec<String>,
 }
 
 /// Whether a result was made.
@@ -37,7 +40,7 @@ pub struct Report {
 pub enum Outcome {
     /// It was.
     Written(Written),
-    /// It was there already. A comparison that it lacked has been made.
+    /// A whole one of this photo was there already, if perhaps from other settings. A comparison that it lacked has been made.
     Kept,
     /// It was not, or its comparison was not. No part of a file is left.
     Failed(RawError),

@@ -9,7 +9,9 @@ use super::{
     denoised::Scale,
     error::{RawError, Result},
     highlights, memory,
+    provenance::Record,
     raster::with_samples,
+    tiff::{Value, tag},
 };
 use crate::{Backend, ColourSpace, Denoiser, Frame, Net, NetKind, Region, Request, Sample};
 
@@ -51,7 +53,11 @@ impl Photo {
         if settings.strength > 0.0 {
             self.run(network, region, Scale::of(self, settings.strength), &mut pixels)?;
         }
-        Ok(self.finish(region, pixels, settings.strength))
+        let mut picture = self.finish(region, pixels, settings.strength);
+        let size = [self.width(), self.height()];
+        let record = Record::new(&self.fingerprint, size, region, network.net(), settings.strength);
+        picture.tags.root.set(tag::SOFTWARE, Value::text(record.to_software()));
+        Ok(picture)
     }
 
     /// A part of the photo as a strength of 0 gives it.

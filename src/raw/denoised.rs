@@ -8,7 +8,7 @@ use super::{
     output,
     raster::{Count, Dimensions, Samples},
     sensor::Filter,
-    tags::{SOFTWARE, Tags},
+    tags::Tags,
     tiff::{Value, kind, tag},
 };
 use crate::Region;
@@ -75,7 +75,6 @@ impl Denoised {
             tags.forget_places();
             shown = None;
         }
-        tags.root.set(tag::SOFTWARE, Value::text(format!("{SOFTWARE}{}", env!("CARGO_PKG_VERSION"))));
         tags.raw.set(tag::NOISE_REDUCTION_APPLIED, Value::fractions(kind::RATIONAL, [strength.into()]));
         let (scale, filter) = (Scale::of(photo, strength), photo.filter.shifted(x, y));
         Self { shape, samples, scale, region, shown: shown.unwrap_or(shape.whole()), filter, tags }
@@ -113,13 +112,13 @@ impl Denoised {
 
     /// Writes the picture, replacing any file at `path`. The file appears whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>, format: Format) -> Result<()> {
-        output::save(self, path.as_ref(), format, output::Existing::Replace)
+        output::write(self, path.as_ref(), format)?.replace(path.as_ref())
     }
 
     /// Writes a PNG of `photo`, which this came from, beside this picture, pixel for pixel. It shows all of a crop,
     /// and the middle 1200 x 1200 pixels of a whole photo.
     pub fn save_comparison(&self, photo: &Photo, path: impl AsRef<Path>) -> Result<()> {
-        output::save_comparison(self, photo, path.as_ref(), output::Existing::Replace)
+        output::write_comparison(self, photo, path.as_ref())?.replace(path.as_ref())
     }
 }
 

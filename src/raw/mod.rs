@@ -26,6 +26,7 @@ mod maker;
 pub(crate) mod memory;
 pub(crate) mod output;
 pub(crate) mod photo;
+pub(crate) mod provenance;
 pub(crate) mod raster;
 mod sensor;
 mod settings;

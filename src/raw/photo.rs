@@ -9,6 +9,7 @@ use super::{
     dng::{self, Levels},
     error::Result,
     maker,
+    provenance::{Fingerprint, Identity},
     raster::{Raster, Samples},
     sensor::Filter,
     source::Source,
@@ -23,6 +24,7 @@ pub struct Photo {
     pub(super) levels: Levels,
     pub(super) clipping: Clipping,
     pub(crate) tags: Tags,
+    pub(super) fingerprint: Fingerprint,
 }
 
 impl Photo {
@@ -43,7 +45,7 @@ impl Photo {
     }
 
     /// From a stored picture and the DNG tags that explain it.
-    pub(crate) fn new(mut raster: Raster, mut tags: Tags) -> Result<Self> {
+    pub(crate) fn new(mut raster: Raster, mut tags: Tags, fingerprint: Fingerprint) -> Result<Self> {
         let filter = Filter::read(&tags.raw, raster.shape.channels)?;
         let levels = dng::linearise(&mut raster, &mut tags.raw, &filter)?;
         let clipping = Clipping::find(&mut raster, &filter, &levels);
@@ -51,7 +53,7 @@ impl Photo {
         if filter.sensor != Sensor::Monochrome {
             colour::complete(&mut tags.root, maker::known_matrices);
         }
-        let mut photo = Self { raster, filter, levels, clipping, tags };
+        let mut photo = Self { raster, filter, levels, clipping, tags, fingerprint };
         if photo.default_crop().is_none() {
             photo.tags.raw.remove(&[tag::DEFAULT_CROP_ORIGIN, tag::DEFAULT_CROP_SIZE]);
         }
@@ -125,6 +127,13 @@ impl<'a> Pending<'a> {
         Ok(Some(Filter::read(&header.tags.raw, header.tags.raw.whole(tag::SAMPLES).unwrap_or(1))?.sensor))
     }
 
+    pub fn identity(&self) -> Result<Identity> {
+        match self {
+            Self::Dng(source, header) => Identity::of_dng(source, header),
+            Self::Maker(source, tags) => Identity::of_maker(source, tags),
+        }
+    }
+
     /// Whether decoding it takes code that trusts the file.
     pub fn needs_rawler(&self) -> bool {
         let Self::Dng(_, header) = self else { return true };
@@ -144,6 +153,7 @@ impl<'a> Pending<'a> {
     }
 
     pub fn decode(self, spare: Vec<u16>) -> Result<Photo> {
-        self.stored(spare).and_then(|(raster, tags)| Photo::new(raster, tags))
+        let fingerprint = self.identity()?.fingerprint;
+        self.stored(spare).and_then(|(raster, tags)| Photo::new(raster, tags, fingerprint))
     }
 }

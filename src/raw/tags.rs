@@ -149,6 +149,13 @@ impl Tags {
         tags
     }
 
+    /// Begins a file with a copy of `Software`, so that it still tells whose result it is if its end is lost.
+    pub fn begin<W: Write + Seek>(&self, sink: W) -> io::Result<Writer<W>> {
+        let mut writer = Writer::new(sink)?;
+        self.root.get(tag::SOFTWARE).map(|software| writer.data(&software.bytes)).transpose()?;
+        Ok(writer)
+    }
+
     /// Ends a file with the EXIF and GPS directories and the first directory, which also gets `image`'s tags.
     pub fn finish<W: Write + Seek>(&self, mut writer: Writer<W>, image: Directory) -> io::Result<W> {
         let mut root = self.root.clone();

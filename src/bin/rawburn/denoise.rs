@@ -1,6 +1,11 @@
 //! `rawburn denoise`: raws in, clean files out.
 
-use std::{path::PathBuf, process::ExitCode, sync::mpsc, time::Instant};
+use std::{
+    path::PathBuf,
+    process::ExitCode,
+    sync::{atomic::Ordering::Relaxed, mpsc},
+    time::Instant,
+};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -57,7 +62,7 @@ pub struct Args {
     /// Search subfolders too, and mirror their tree
     #[arg(short, long)]
     recursive: bool,
-    /// Replace results that exist; a source is never replaced
+    /// Replace each photo's own result; no other file is ever replaced
     #[arg(long)]
     overwrite: bool,
     /// Do only this part of the files; every machine splits them the same way
@@ -119,7 +124,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
     }
     // What a second Ctrl-C leaves is hidden, and the next run removes it.
-    let batch = args.batch().stop_on(stop_on_interrupt());
+    let stop = stop_on_interrupt();
+    let batch = args.batch().stop_on(stop.clone());
     let ((shared, alone), (note, warnings)) = (args.devices()?, mpsc::channel());
     let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed} gone, {eta} left")?;
     let bar = ProgressBar::new(BAR_STEPS).with_style(style);
@@ -143,5 +149,5 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         remark!("{}", summary::to_line(&outcome, seconds));
     }
     let [failed, left] = ["failed", "interrupted"].map(|status| summary::count(&outcome, status));
-    Ok(ExitCode::from(if left > 0 { INTERRUPTED } else { (failed > 0).into() }))
+    Ok(ExitCode::from(if left > 0 && stop.load(Relaxed) { INTERRUPTED } else { (failed > 0).into() }))
 }

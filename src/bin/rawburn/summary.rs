@@ -30,9 +30,7 @@ fn printable(text: &str) -> String {
 
 pub fn print_file(report: &Report, json: bool) {
     let (source, result) = (report.source.display(), report.result.display());
-    if let Outcome::Written(written) = &report.outcome {
-        written.warnings.iter().for_each(|warning| remark!("{}", printable(&format!("warning: {source}: {warning}"))));
-    }
+    report.warnings.iter().for_each(|warning| remark!("{}", printable(&format!("warning: {source}: {warning}"))));
     let line = match &report.outcome {
         Outcome::Failed(RawError::Interrupted) => return,
         Outcome::Failed(error) => return remark!("{}", printable(&format!("error: {source}: {error}"))),
@@ -60,11 +58,12 @@ pub fn to_json(summary: &Summary, warnings: &[String], seconds: f64) -> Value {
     let text = |path: &Path| Value::from(path.to_string_lossy());
     let file = |report: &Report| {
         let mut file = json!({"input": text(&report.source), "output": text(&report.result), "status": status(report)});
+        file["warnings"] = json!(report.warnings);
         match &report.outcome {
             Outcome::Written(written) => {
                 (file["width"], file["height"]) = (json!(written.width), json!(written.height));
                 (file["sensor"], file["model"]) = (json!(written.sensor), json!(written.model));
-                (file["device"], file["warnings"]) = (json!(written.device), json!(written.warnings));
+                file["device"] = json!(written.device);
                 (file["compare"], file["seconds"]) =
                     (json!(written.comparison.as_deref().map(text)), json!(written.seconds));
             }

@@ -95,6 +95,10 @@ impl Layout {
         Ok(layout)
     }
 
+    pub fn extents(&self) -> Vec<std::ops::Range<u64>> {
+        self.blocks.iter().map(|block| block.offset..block.offset + block.bytes).collect()
+    }
+
     fn slice(&mut self) {
         let row_bytes = self.codec.fewest_bytes(Dimensions { height: 1, ..self.block });
         let mut slices = Vec::new();

@@ -54,6 +54,11 @@ impl Header {
         self.layout.shape.width * self.layout.shape.height
     }
 
+    /// Where the stored picture lies in the file.
+    pub fn extents(&self) -> Vec<std::ops::Range<u64>> {
+        self.layout.extents()
+    }
+
     /// The stored picture. `spare` is memory to reuse.
     pub fn decode(&self, source: &Source, spare: Vec<u16>) -> Result<Raster> {
         self.layout.decode(source, spare)

@@ -1,11 +1,13 @@
-//! A result is written under a hidden name and renamed when it is whole.
+//! A result is written under a hidden name and renamed once it is whole and on the disk.
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter, ErrorKind, Write},
     path::Path,
     time::Duration,
 };
+
+use tempfile::NamedTempFile;
 
 use crate::raw::error::{RawError, Result};
 
@@ -15,59 +17,74 @@ const SUFFIX: &str = ".part";
 /// Gathers a few compressed tiles into each system call.
 const BUFFER_BYTES: usize = 1 << 20;
 
-/// What to do about a file that has the result's name.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Existing {
-    Replace,
-    Refuse,
-}
-
 pub type Sink<'a> = BufWriter<&'a File>;
+
+/// A whole file that is on the disk and has yet to take its name. It is removed on drop.
+pub struct Part(NamedTempFile);
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-pub fn write(path: &Path, existing: Existing, fill: impl FnOnce(&mut Sink) -> io::Result<()>) -> Result<()> {
-    let attempt = || {
-        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-            return Err(io::Error::other("something other than a file has that name"));
-        }
-        fs::create_dir_all(folder_of(path))?;
-        // Opened as any new file is, since a temporary file's own permissions are private.
-        let create = |path: &Path| File::create_new(path);
-        let part = tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).make_in(folder_of(path), create)?;
-        // The lock tells `sweep` that its writer lives. Where locks do not work, `sweep` cannot take one either.
-        part.as_file().try_lock().unwrap_or_default();
-        let mut sink = BufWriter::with_capacity(BUFFER_BYTES, part.as_file());
-        fill(&mut sink)?;
-        sink.flush()?;
-        drop(sink);
-        check_closing(part.as_file())?;
-        let named = match existing {
-            Existing::Replace => part.persist(path),
-            // Some disks have neither a rename that refuses to replace, nor hard links.
-            Existing::Refuse => part.persist_noclobber(path).or_else(|refusal| match path.symlink_metadata() {
-                Err(absent) if absent.kind() == io::ErrorKind::NotFound => refusal.file.persist(path),
-                _ => Err(refusal),
-            }),
+fn failure(path: &Path) -> impl FnOnce(io::Error) -> RawError {
+    |cause| RawError::Write { path: path.to_owned(), cause }
+}
+
+impl Part {
+    /// Writes it in the folder of `path`, which is made if need be.
+    pub fn write(path: &Path, fill: impl FnOnce(&mut Sink) -> io::Result<()>) -> Result<Self> {
+        let attempt = || {
+            fs::create_dir_all(folder_of(path))?;
+            // Opened as any new file is, since a temporary file's own permissions are private.
+            let create = |path: &Path| File::create_new(path);
+            let part = tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).make_in(folder_of(path), create)?;
+            // The lock tells `sweep` that its writer lives. Where locks do not work, `sweep` cannot take one either.
+            part.as_file().try_lock().unwrap_or_default();
+            let mut sink = BufWriter::with_capacity(BUFFER_BYTES, part.as_file());
+            fill(&mut sink)?;
+            sink.flush()?;
+            drop(sink);
+            match part.as_file().sync_all() {
+                // Some network and virtual disks cannot be asked.
+                Err(error) if !matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::InvalidInput) => Err(error),
+                _ => Ok(Self(part)),
+            }
         };
-        named.map(drop).map_err(|refusal| refusal.error)
-    };
-    attempt().map_err(|cause| RawError::Write { path: path.to_owned(), cause })
+        attempt().map_err(failure(path))
+    }
+
+    /// Takes the name, in place of any file that has it.
+    pub fn replace(self, path: &Path) -> Result<()> {
+        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return Err(failure(path)(io::Error::other("something other than a file has that name")));
+        }
+        self.0.persist(path).map(|_| sync_folder(path)).map_err(|refusal| failure(path)(refusal.error))
+    }
+
+    /// Takes the name if nothing has it, and otherwise comes back.
+    pub fn take_if_free(self, path: &Path) -> Result<Option<Self>> {
+        match self.0.persist_noclobber(path) {
+            Ok(_) => sync_folder(path),
+            Err(refusal) if refusal.error.kind() == ErrorKind::AlreadyExists || path.symlink_metadata().is_ok() => {
+                return Ok(Some(Self(refusal.file)));
+            }
+            // Some disks have neither a rename that refuses to replace, nor hard links.
+            Err(refusal) => Self(refusal.file).replace(path)?,
+        }
+        Ok(None)
+    }
 }
 
-/// A network disk may report that it is full only when a file is closed, and dropping a `File` discards that.
-#[cfg(unix)]
-fn check_closing(file: &File) -> io::Result<()> {
-    let copy = std::os::fd::IntoRawFd::into_raw_fd(file.try_clone()?);
-    // SAFETY: nothing else owns this descriptor.
-    if unsafe { libc::close(copy) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+/// Makes the name last too. Not every system syncs folders, and a name that is lost is only a result to make again.
+fn sync_folder(path: &Path) {
+    File::open(folder_of(path)).and_then(|folder| folder.sync_all()).unwrap_or_default();
 }
 
-#[cfg(not(unix))]
-fn check_closing(_: &File) -> io::Result<()> {
-    Ok(())
+/// Fails if the folder of `path` can take no data, or cannot be made. It leaves nothing behind.
+pub fn check_folder(path: &Path) -> Result<()> {
+    let folder = path.ancestors().map(folder_of).find(|folder| folder.symlink_metadata().is_ok());
+    let probe = tempfile::tempfile_in(folder.unwrap_or(folder_of(path)));
+    probe.and_then(|mut file| file.write_all(&[0])).map_err(failure(path))
 }
 
 /// Removes the hidden files that killed runs have left beside this result.

@@ -29,7 +29,7 @@ const PREVIEW_QUALITY: u8 = 85;
 const VERSION: [u8; 4] = [1, 4, 0, 0];
 
 pub fn write<W: Write + Seek + Send>(picture: &Denoised, mosaic: bool, sink: W) -> io::Result<()> {
-    let mut writer = Writer::new(sink)?;
+    let mut writer = picture.tags.begin(sink)?;
     let view = View::as_stored(picture);
     let preview = || {
         let (bytes, width, height) = view.reduced(PREVIEW_SIDE)?;

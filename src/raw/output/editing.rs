@@ -10,13 +10,13 @@ use super::{
 };
 use crate::raw::{
     raster::Dimensions,
-    tiff::{Directory, Value, Writer, tag},
+    tiff::{Directory, Value, tag},
 };
 
 const STRIP_ROWS: usize = 16;
 
 pub fn tiff<W: Write + Seek + Send>(view: &View, sink: W) -> io::Result<()> {
-    let mut writer = Writer::new(sink)?;
+    let mut writer = view.tags().begin(sink)?;
     // Uncompressed: deflate is not in TIFF 6, so validators object to it.
     let strips = writer.blocks(view.height.div_ceil(STRIP_ROWS), |strip, (): &mut (), out| {
         out.clear();

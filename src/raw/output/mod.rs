@@ -11,7 +11,7 @@ use std::{io::Write, path::Path};
 
 #[cfg(feature = "train")]
 pub use atomic::sweep;
-pub use atomic::{Existing, sweep_older};
+pub use atomic::{Part, check_folder, sweep_older};
 pub use develop::View;
 pub use format::Format;
 
@@ -24,12 +24,13 @@ use crate::Region;
 /// The side of the part of a whole photo that a comparison shows. Two of them fill a large screen.
 const COMPARED_SIDE: usize = 1200;
 
-pub fn save(picture: &Denoised, path: &Path, format: Format, existing: Existing) -> Result<()> {
+/// Writes a result in the folder of `path`.
+pub fn write(picture: &Denoised, path: &Path, format: Format) -> Result<Part> {
     if format == Format::CfaDng && picture.filter.sensor == Sensor::Linear {
         return Err(setting("this photo has no mosaic, so it cannot be written as cfa-dng; use dng"));
     }
     let view = || View::new(picture, picture.shown);
-    atomic::write(path, existing, |file| match format {
+    Part::write(path, |file| match format {
         Format::Dng => dng::write(picture, false, file),
         Format::CfaDng => dng::write(picture, picture.filter.is_mosaic(), file),
         Format::Tiff => editing::tiff(&view(), file),
@@ -39,7 +40,7 @@ pub fn save(picture: &Denoised, path: &Path, format: Format, existing: Existing)
     })
 }
 
-pub fn save_comparison(picture: &Denoised, photo: &Photo, path: &Path, existing: Existing) -> Result<()> {
+pub fn write_comparison(picture: &Denoised, photo: &Photo, path: &Path) -> Result<Part> {
     if !photo.raster.shape.holds(picture.region) {
         return Err(setting("the picture was not made from this photo"));
     }
@@ -50,14 +51,10 @@ pub fn save_comparison(picture: &Denoised, photo: &Photo, path: &Path, existing:
     }
     let before = photo.plain(Region { x: picture.region.x + part.x, y: picture.region.y + part.y, ..part })?;
     let views = [View::new(&before, before.shape.whole()), View::new(picture, part)];
-    atomic::write(path, existing, |file| viewing::png(&views, file))
+    Part::write(path, |file| viewing::png(&views, file))
 }
 
 /// Replaces a file with one that is on the disk, so that a power cut leaves one or the other.
 pub fn save_bytes(bytes: &[u8], path: &Path) -> Result<()> {
-    atomic::write(path, Existing::Replace, |file| {
-        file.write_all(bytes)?;
-        file.flush()?;
-        file.get_ref().sync_data()
-    })
+    Part::write(path, |file| file.write_all(bytes))?.replace(path)
 }

@@ -12,10 +12,14 @@ use rayon::prelude::*;
 use super::develop::View;
 use crate::raw::{
     memory,
+    tags::Tags,
     tiff::{Value, tag},
 };
 
 const QUALITY: u8 = 95;
+
+/// A segment, less its length and its name.
+const MAX_JPEG_EXIF_BYTES: usize = u16::MAX as usize - 8;
 
 /// The white line between pictures that stand side by side.
 const GAP: usize = 8;
@@ -53,6 +57,11 @@ fn metadata(view: &View) -> io::Result<(Vec<u8>, Option<Vec<u8>>)> {
     Ok((tags.to_bytes()?, xmp))
 }
 
+/// EXIF that holds nothing but the record of where the picture came from.
+fn software_alone(view: &View) -> io::Result<Vec<u8>> {
+    Tags { root: view.tags().root.only(&[tag::SOFTWARE]), ..Tags::default() }.to_bytes()
+}
+
 pub fn plain_jpeg(pixels: &[u8], width: usize, height: usize, quality: u8) -> io::Result<Vec<u8>> {
     let mut jpeg = Vec::new();
     let encoder = JpegEncoder::new_with_quality(&mut jpeg, quality);
@@ -63,7 +72,11 @@ pub fn plain_jpeg(pixels: &[u8], width: usize, height: usize, quality: u8) -> io
 pub fn jpeg(view: &View, sink: &mut dyn Write) -> io::Result<()> {
     let (pixels, width) = render(std::slice::from_ref(view))?;
     let jpeg = plain_jpeg(&pixels, width, view.height, QUALITY)?;
-    let (exif, xmp) = metadata(view)?;
+    let (mut exif, xmp) = metadata(view)?;
+    if exif.len() > MAX_JPEG_EXIF_BYTES {
+        log::warn!("{} bytes of EXIF do not fit a JPEG segment", exif.len());
+        exif = software_alone(view)?;
+    }
     // IPTC travels as Photoshop's resource 0x404, which has an empty name and an even length.
     let iptc = view.tags().root.values.remove(&tag::IPTC).map(|iptc| {
         let len = iptc.bytes.len();
@@ -96,9 +109,10 @@ pub fn png(views: &[View], sink: &mut dyn Write) -> io::Result<()> {
     let encoder = PngEncoder::new(&mut png);
     encoder.write_image(&pixels, width as u32, views[0].height as u32, Rgb8).map_err(io::Error::other)?;
     let (exif, xmp) = metadata(&views[0])?;
+    let exif = if let [_, .., after] = views { software_alone(after)? } else { exif };
     let xmp = xmp.map(|xmp| [&b"XML:com.adobe.xmp\0\0\0\0\0"[..], &xmp].concat());
     sink.write_all(&png[..FRONT])?;
-    for (name, body) in [(b"sRGB", Some(vec![0])), (b"eXIf", Some(exif).filter(|_| views.len() == 1)), (b"iTXt", xmp)] {
+    for (name, body) in [(b"sRGB", Some(vec![0])), (b"eXIf", Some(exif)), (b"iTXt", xmp)] {
         let Some(body) = body else { continue };
         let mut crc = flate2::Crc::new();
         crc.update(&[&name[..], &body].concat());

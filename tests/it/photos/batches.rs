@@ -123,14 +123,17 @@ fn a_rerun_keeps_what_exists_unless_told_to_overwrite() {
     let scratch = Scratch::new();
     scratch.write("a.dng", &photo(20));
     scratch.write("b.dng", &photo(22));
-    scratch.write("a-denoised.dng", b"edited since");
+    assert_eq!(scratch.denoise("a.dng").0, Some(0));
+    let result = scratch.read("a-denoised.dng");
+    let edited = [&result[..], b"edited since"].concat();
+    scratch.write("a-denoised.dng", &edited);
     let (status, said) = scratch.denoise(". --compare");
-    assert!(status == Some(0) && scratch.read("a-denoised.dng") == b"edited since", "{said}");
+    assert!(status == Some(0) && scratch.read("a-denoised.dng") == edited, "{said}");
     assert!(said.contains("1 denoised") && said.contains("1 kept"), "{said}");
     assert_eq!((width_of(&scratch, "b-denoised.dng"), scratch.files("").len()), (22, 6));
     assert!(scratch.denoise(".").1.contains("2 kept"));
     assert_eq!(scratch.denoise(". --overwrite").0, Some(0));
-    assert_eq!(width_of(&scratch, "a-denoised.dng"), 20);
+    assert!(scratch.read("a-denoised.dng") == result);
 }
 
 #[test]

@@ -1,0 +1,11 @@
+//! What a result came from and how it was made. None of it needs a pixel to be decoded.
+
+mod capture;
+mod identity;
+mod raw_data;
+mod record;
+mod stored;
+
+pub use identity::{Fingerprint, Identity};
+pub use record::{Record, weights_digest};
+pub use stored::{Origin, Stored, StoredResult};

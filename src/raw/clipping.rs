@@ -4,8 +4,8 @@ use rayon::prelude::*;
 
 use super::{
     dng::Levels,
+    filter::Filter,
     raster::{Count, Dimensions, Raster, with_samples},
-    sensor::Filter,
 };
 
 /// A sensor may clip anywhere above this share of its stated range.

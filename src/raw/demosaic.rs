@@ -8,7 +8,7 @@ use rawler::{
 };
 use rayon::prelude::*;
 
-use super::{Photo, Sensor, dng::Levels, raster::with_samples, sensor::Filter};
+use super::{Photo, Sensor, dng::Levels, filter::Filter, raster::with_samples};
 use crate::Region;
 
 /// The photo is demosaiced in squares on a fixed grid, which bounds memory and gives a crop the pixels of a full run.

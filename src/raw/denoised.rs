@@ -1,13 +1,11 @@
 //! [`Denoised`]: a clean picture in the camera's own colours.
 
-use std::{fmt, path::Path};
+use std::fmt;
 
 use super::{
-    Format, Photo,
-    error::Result,
-    output,
+    Photo,
+    filter::Filter,
     raster::{Count, Dimensions, Samples},
-    sensor::Filter,
     tags::Tags,
     tiff::{Value, kind, tag},
 };
@@ -108,17 +106,6 @@ impl Denoised {
     /// The sample value of white, which clipped highlights have.
     pub fn white(&self) -> u16 {
         self.scale.white
-    }
-
-    /// Writes the picture, replacing any file at `path`. The file appears whole or not at all.
-    pub fn save(&self, path: impl AsRef<Path>, format: Format) -> Result<()> {
-        output::write(self, path.as_ref(), format)?.replace(path.as_ref())
-    }
-
-    /// Writes a PNG of `photo`, which this came from, beside this picture, pixel for pixel. It shows all of a crop,
-    /// and the middle 1200 x 1200 pixels of a whole photo.
-    pub fn save_comparison(&self, photo: &Photo, path: impl AsRef<Path>) -> Result<()> {
-        output::write_comparison(self, photo, path.as_ref())?.replace(path.as_ref())
     }
 }
 

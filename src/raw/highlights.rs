@@ -7,8 +7,8 @@ use super::{
     colour::Colour,
     denoised::Scale,
     dng::Levels,
+    filter::Filter,
     raster::{Count, with_samples},
-    sensor::Filter,
 };
 use crate::Region;
 

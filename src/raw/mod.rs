@@ -20,6 +20,7 @@ pub(crate) mod denoise;
 mod denoised;
 mod dng;
 pub(crate) mod error;
+mod filter;
 mod highlights;
 mod ljpeg;
 mod maker;
@@ -28,6 +29,7 @@ pub(crate) mod output;
 pub(crate) mod photo;
 pub(crate) mod provenance;
 pub(crate) mod raster;
+mod save;
 mod sensor;
 mod settings;
 pub(crate) mod source;
@@ -49,6 +51,6 @@ pub use settings::Settings;
 pub(crate) use {
     crate::batch::is_raw,
     colour::{Matrix, srgb_curve},
+    filter::Filter,
     output::{save_bytes, sweep},
-    sensor::Filter,
 };

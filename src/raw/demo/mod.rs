@@ -17,9 +17,9 @@ use super::{
     Denoised, Format, Photo, Settings,
     colour::{D65, Matrix, srgb_curve},
     error::{RawError, Result},
+    filter::describe_mosaic,
     output,
     raster::{Count, Dimensions},
-    sensor::describe_mosaic,
     tiff::{Directory, Value, Writer, kind, tag},
 };
 use crate::{Backend, Denoiser};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::opcodes::Fields;
+use super::opcode_list::Fields;
 use crate::raw::{
     error::{Result, damaged},
     raster::{Count, Dimensions, Raster, with_samples},

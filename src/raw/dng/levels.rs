@@ -7,9 +7,9 @@ use crate::{
     Region,
     raw::{
         error::{Result, damaged},
+        filter::Filter,
         memory,
         raster::{Dimensions, Raster, Samples},
-        sensor::Filter,
         tiff::{Directory, Value, tag},
     },
 };

@@ -4,6 +4,7 @@ mod bad_pixels;
 mod blocks;
 mod codec;
 mod levels;
+mod opcode_list;
 mod opcodes;
 
 pub use levels::{Levels, linearise};

@@ -2,25 +2,12 @@
 
 use rayon::prelude::*;
 
-use super::bad_pixels;
+use super::{bad_pixels, opcode_list::*};
 use crate::raw::{
     error::{Result, damaged, unsupported},
     raster::{Dimensions, Raster, Samples},
     tiff::{Directory, Value, tag},
 };
-
-const BAD_PIXELS_BY_VALUE: u32 = 4;
-const BAD_PIXELS_BY_LIST: u32 = 5;
-const MAP_TABLE: u32 = 7;
-const MAP_POLYNOMIAL: u32 = 8;
-const GAIN_MAP: u32 = 9;
-const DELTA_BY_ROW: u32 = 10;
-const DELTA_BY_COLUMN: u32 = 11;
-const SCALE_BY_ROW: u32 = 12;
-const SCALE_BY_COLUMN: u32 = 13;
-
-/// The most opcodes in a list. Each is a pass over the picture, and cameras write a handful.
-const MAX_OPCODES: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
@@ -28,52 +15,6 @@ pub enum Stage {
     Stored,
     /// List 2, on the visible area with black at 0 and white at 1.
     Linear,
-}
-
-/// The big-endian fields of an opcode.
-#[derive(Clone, Copy)]
-pub struct Fields<'a>(&'a [u8]);
-
-impl<'a> Fields<'a> {
-    fn take(&mut self, len: usize) -> Result<&'a [u8]> {
-        self.0.split_off(..len).ok_or_else(|| damaged("an opcode is cut short"))
-    }
-
-    fn list<const N: usize, T>(&mut self, count: usize, read: fn([u8; N]) -> T) -> Result<Vec<T>> {
-        Ok(self.take(count.saturating_mul(N))?.as_chunks().0.iter().copied().map(read).collect())
-    }
-
-    pub fn wholes<const N: usize>(&mut self) -> Result<[usize; N]> {
-        let values = self.list(N, u32::from_be_bytes)?;
-        Ok(std::array::from_fn(|index| values[index] as usize))
-    }
-}
-
-struct Opcode<'a> {
-    id: u32,
-    optional: bool,
-    fields: Fields<'a>,
-    /// With its header, as it lies in the list.
-    whole: &'a [u8],
-}
-
-fn parse(list: &Value) -> Result<Vec<Opcode<'_>>> {
-    let mut rest = Fields(&list.bytes);
-    let [count] = rest.wholes()?;
-    if count > MAX_OPCODES {
-        return Err(damaged(format!("it claims {count} opcodes in one list")));
-    }
-    let next = |_| {
-        let start = rest.0;
-        let [id, _version, flags, len] = rest.wholes()?;
-        Ok(Opcode {
-            id: id as u32,
-            optional: flags & 1 == 1,
-            fields: Fields(rest.take(len)?),
-            whole: &start[..16 + len],
-        })
-    };
-    (0..count).map(next).collect()
 }
 
 /// Whether list 2 has opcodes that [`apply`] would run.

@@ -1,6 +1,6 @@
 //! Decodes a frame of up to four interleaved components, with any predictor and precision, and restart markers.
 
-use super::{HUFFMAN_TABLES, LENGTHS, LOSSLESS_FRAME, START_OF_IMAGE, START_OF_SCAN, plain_run};
+use super::syntax::{HUFFMAN_TABLES, LENGTHS, LOSSLESS_FRAME, START_OF_IMAGE, START_OF_SCAN, plain_run};
 use crate::raw::{
     error::{RawError, Result, damaged, unsupported},
     memory,

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{END_OF_IMAGE, HUFFMAN_TABLES, LENGTHS, LOSSLESS_FRAME, START_OF_IMAGE, START_OF_SCAN, plain_run};
+use super::syntax::{END_OF_IMAGE, HUFFMAN_TABLES, LENGTHS, LOSSLESS_FRAME, START_OF_IMAGE, START_OF_SCAN, plain_run};
 
 /// With 15 bits of difference after it, two codes of this length and a part byte fit one 64-bit word.
 const LONGEST_CODE: usize = 13;

@@ -2,39 +2,17 @@
 
 mod decode;
 mod encode;
+mod syntax;
 
 pub use decode::Stream;
 pub use encode::Encoder;
-
-const START_OF_IMAGE: u8 = 0xd8;
-const END_OF_IMAGE: u8 = 0xd9;
-const LOSSLESS_FRAME: u8 = 0xc3;
-const HUFFMAN_TABLES: u8 = 0xc4;
-const START_OF_SCAN: u8 = 0xda;
-
-/// A difference is coded as its length in bits, from 0 to 16, and then those bits. Length 16 is -32768 and has none.
-const LENGTHS: usize = 17;
-
-/// The number of bytes before the first 0xff, which marks the end of coded data unless a zero follows.
-fn plain_run(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 0xff;
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let marks = (!word).wrapping_sub(ONES) & word & (ONES << 7);
-        if marks != 0 {
-            return index * 8 + marks.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8 + tail.iter().take_while(|&&byte| byte != 0xff).count()
-}
 
 #[cfg(test)]
 mod tests {
     use rand::{RngExt, SeedableRng, rngs::StdRng};
     use rawler::decompressors::ljpeg::LjpegDecompressor;
 
-    use super::*;
+    use super::{syntax::START_OF_SCAN, *};
 
     fn decoded(bytes: &[u8], len: usize) -> crate::raw::error::Result<Vec<u16>> {
         let mut samples = vec![0; len];

@@ -13,7 +13,7 @@ use rawler::{
 use crate::raw::{
     colour::D65,
     error::{Result, damaged, unsupported},
-    sensor::{SUPER_CCD, describe_mosaic},
+    filter::{SUPER_CCD, describe_mosaic},
     tags::Tags,
     tiff::{Directory, Value, kind, tag},
 };

@@ -7,9 +7,9 @@ use crate::{
     Region,
     raw::{
         Denoised,
+        filter::describe_mosaic,
         ljpeg::Encoder,
         raster::Dimensions,
-        sensor::describe_mosaic,
         tiff::{Directory, Value, Writer, kind, tag},
     },
 };

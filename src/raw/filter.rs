@@ -1,0 +1,126 @@
+//! The colour of each site.
+
+use super::{
+    Sensor,
+    error::{Result, damaged, unsupported},
+    tiff::{Directory, Value, tag},
+};
+use crate::Bayer;
+
+pub(super) const SUPER_CCD: &str = "Super CCD sensors, whose sites are staggered";
+
+/// Red is 0, green 1 and blue 2.
+const X_TRANS: [[u8; 6]; 6] = [
+    [1, 1, 0, 1, 1, 2],
+    [1, 1, 2, 1, 1, 0],
+    [2, 0, 1, 0, 2, 1],
+    [1, 1, 2, 1, 1, 0],
+    [1, 1, 0, 1, 1, 2],
+    [0, 2, 1, 2, 0, 1],
+];
+
+const BAYER: [([u8; 4], Bayer); 4] = [
+    ([0, 1, 1, 2], Bayer::Rggb),
+    ([1, 0, 2, 1], Bayer::Grbg),
+    ([1, 2, 0, 1], Bayer::Gbrg),
+    ([2, 1, 1, 0], Bayer::Bggr),
+];
+
+/// A sensor with the colours of its sites, from the corner of the visible area. Every pattern repeats within 6 x 6.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Filter {
+    pub sensor: Sensor,
+    colours: [[u8; 6]; 6],
+}
+
+impl Filter {
+    /// X-Trans as its makers draw it, or else RGGB.
+    #[cfg(feature = "train")]
+    pub fn usual(sensor: Sensor) -> Self {
+        let rggb = std::array::from_fn(|y| std::array::from_fn(|x| (x % 2 + y % 2) as u8));
+        Self { sensor, colours: if sensor == Sensor::XTrans { X_TRANS } else { rggb } }
+    }
+
+    pub(super) fn read(raw: &Directory, channels: usize) -> Result<Self> {
+        if raw.whole(tag::PHOTOMETRIC) != Some(tag::MOSAIC.into()) {
+            let sensor = if channels == 3 { Sensor::Linear } else { Sensor::Monochrome };
+            return Ok(Self { sensor, colours: [[0; 6]; 6] });
+        }
+        if channels != 1 {
+            return Err(unsupported(format!("a mosaic with {channels} samples a pixel")));
+        }
+        if raw.whole(tag::CFA_LAYOUT).unwrap_or(1) != 1 {
+            return Err(unsupported(SUPER_CCD));
+        }
+        let codes = raw.get(tag::CFA_PATTERN).ok_or_else(|| damaged("it gives no colour pattern"))?;
+        let codes: Vec<u8> = codes.numbers().map(|code| code as u8).collect();
+        let [rows, columns] = raw.array(tag::CFA_SIZE).unwrap_or([2.0; 2]).map(|side| side as u8 as usize);
+        if rows * columns != codes.len() {
+            return Err(damaged("its colour pattern does not have the size that it states"));
+        }
+        let planes = raw.numbers(tag::CFA_PLANE_COLOURS).unwrap_or(vec![0.0, 1.0, 2.0]);
+        if planes.len() > 3 || codes.iter().any(|&code| code > 2) {
+            return Err(unsupported("four-colour sensors, and others whose filters are not red, green and blue"));
+        }
+        if codes.iter().all(|&code| code == codes[0]) {
+            return Ok(Self { sensor: Sensor::Monochrome, colours: [[0; 6]; 6] });
+        }
+        let at = |x: usize, y: usize| codes[y % rows * columns + x % columns];
+        let follows = |model: &dyn Fn(usize, usize) -> u8| {
+            (0..rows * 6).all(|y| (0..columns * 6).all(|x| at(x, y) == model(x, y)))
+        };
+        let sensor = if planes != [0.0, 1.0, 2.0] {
+            return Err(unsupported("colour planes in another order than red, green, blue"));
+        } else if BAYER.iter().any(|(cell, _)| follows(&|x, y| cell[y % 2 * 2 + x % 2])) {
+            Sensor::Bayer
+        } else if (0..36).any(|shift| follows(&|x, y| X_TRANS[(y + shift / 6) % 6][(x + shift) % 6])) {
+            Sensor::XTrans
+        } else {
+            return Err(unsupported(format!("a {columns} x {rows} colour pattern that is neither Bayer nor X-Trans")));
+        };
+        Ok(Self { sensor, colours: std::array::from_fn(|y| std::array::from_fn(|x| at(x, y))) })
+    }
+
+    pub fn is_mosaic(&self) -> bool {
+        matches!(self.sensor, Sensor::Bayer | Sensor::XTrans)
+    }
+
+    /// The distance, across or down, to the next site that is sure to have the same colour.
+    pub fn period(&self) -> usize {
+        match self.sensor {
+            Sensor::Bayer => 2,
+            Sensor::XTrans => 6,
+            Sensor::Linear | Sensor::Monochrome => 1,
+        }
+    }
+
+    #[inline]
+    pub fn colour(&self, x: usize, y: usize) -> usize {
+        self.colours[y % 6][x % 6].into()
+    }
+
+    /// The pattern as seen from another corner.
+    pub fn shifted(&self, x: usize, y: usize) -> Self {
+        let colours = std::array::from_fn(|row| std::array::from_fn(|column| self.colour(x + column, y + row) as u8));
+        Self { colours, ..*self }
+    }
+
+    /// One period of the pattern, in reading order.
+    pub fn pattern(&self) -> Vec<u8> {
+        self.colours[..self.period()].iter().flat_map(|row| &row[..self.period()]).copied().collect()
+    }
+
+    /// The phase of a Bayer sensor. Any other passes for RGGB.
+    pub fn bayer(&self) -> Bayer {
+        BAYER.iter().find(|(cell, _)| self.pattern() == cell).map_or(Bayer::Rggb, |(_, bayer)| *bayer)
+    }
+}
+
+/// Sets the tags that describe a mosaic with this pattern.
+pub(super) fn describe_mosaic(raw: &mut Directory, rows: usize, pattern: Vec<u8>) {
+    raw.set_short(tag::PHOTOMETRIC, tag::MOSAIC);
+    raw.set(tag::CFA_SIZE, Value::shorts([rows as u16, (pattern.len() / rows) as u16]));
+    raw.set(tag::CFA_PATTERN, Value::bytes(pattern));
+    raw.set(tag::CFA_PLANE_COLOURS, Value::bytes([0, 1, 2]));
+    raw.set_short(tag::CFA_LAYOUT, 1);
+}

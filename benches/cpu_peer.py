@@ -2,7 +2,8 @@
 """Times rawburn's CPU backend and ONNX Runtime in turns on the same cores; prints docs/performance-cpu.md's tables.
 
 Needs a release build of rawburn, tools/requirements.txt, Linux or macOS, and for the 240 MP file about 4 GB each of
-memory and temporary disk. It takes about three minutes. The exit status is 1 if a target is missed.
+memory and temporary disk. It takes about three minutes, and as long again for the other architectures. The exit
+status is 1 if a target is missed.
 """
 
 import argparse
@@ -23,7 +24,18 @@ from typing import Any, TypeVar
 import numpy as np
 import onnx
 import onnxruntime
-from common import SHIPPED, SMALL, Target, add_rawburn_flag, make_unet, report, table, write_photo
+from common import (
+    ARCHITECTURES,
+    SHIPPED,
+    SMALL,
+    Target,
+    make_unet,
+    parse_peer_flags,
+    race_baseline,
+    report,
+    table,
+    write_photo,
+)
 
 SIDE = 512
 # As long as `rawburn bench` takes for its median.
@@ -35,6 +47,16 @@ LARGE = (12650, 18974)
 PICTURE_BYTES_PER_PIXEL = 2 + 6
 # All else is fixed: the default budget for tiles, and 0.1 GB for the program and its weights.
 FIXED_GB = 0.64
+# For each architecture, a side that keeps the run short, and the speed over ONNX Runtime's to reach.
+RACES = {
+    "gated_bayer": (512, 2.5),
+    "dncnn": (256, 1.0),
+    "ffdnet": (384, 1.0),
+    "oidn": (384, 1.0),
+    "pmrid": (512, 1.0),
+    "demosaicnet": (384, 1.0),
+    "nafnet": (256, 1.0),
+}
 
 T = TypeVar("T")
 
@@ -49,11 +71,17 @@ def write_rawnind_graph(path: Path) -> None:
     onnx.save(make_unet.build(), path)
 
 
-def peer_ms(model: Path, threads: int) -> float:
+def write_architecture(name: str, path: Path) -> None:
+    onnx.save(ARCHITECTURES[name].model(), path)
+
+
+def peer_ms(model: Path, threads: int, side: int = SIDE) -> float:
+    """For a 512 tile, as `rawburn bench` counts."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    feed = {session.get_inputs()[0].name: np.random.default_rng(0).random((1, 4, SIDE, SIDE), np.float32)}
+    given = session.get_inputs()[0]
+    feed = {given.name: np.random.default_rng(0).random((1, given.shape[1], side, side), np.float32)}
     # The first run plans its memory, and the second allocates it.
     for _ in range(2):
         session.run(None, feed)
@@ -62,11 +90,11 @@ def peer_ms(model: Path, threads: int) -> float:
         start = time.perf_counter()
         session.run(None, feed)
         times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times)
+    return 1e3 * statistics.median(times) * (512 / side) ** 2
 
 
-def bench(rawburn: Path, model: Path, threads: int) -> dict[str, Any]:
-    flags = ["--backend", "cpu", "--threads", str(threads), "--model", str(model), "--side", str(SIDE), "--json"]
+def bench(rawburn: Path, model: Path, threads: int, side: int = SIDE) -> dict[str, Any]:
+    flags = ["--backend", "cpu", "--threads", str(threads), "--model", str(model), "--side", str(side), "--json"]
     result: dict[str, Any] = json.loads(subprocess.check_output([rawburn, "bench", *flags]))
     return result
 
@@ -107,6 +135,23 @@ def networks(rawburn: Path, scratch: Path, rounds: int) -> tuple[list[Target], f
     return targets, peer
 
 
+def architectures(rawburn: Path, scratch: Path, rounds: int, names: list[str], gated: Path | None) -> list[Target]:
+    rows, targets = [], []
+    for name in names:
+        title, (side, ratio), model = ARCHITECTURES[name].title, RACES[name], scratch / f"{name}.onnx"
+        if gated and name == "gated_bayer":
+            model = gated
+        else:
+            apart(write_architecture, name, model)
+        turns = [(apart(peer_ms, model, 2, side), bench(rawburn, model, 2, side)) for _ in range(rounds)]
+        peer = statistics.median(turn[0] for turn in turns)
+        ours = statistics.median(turn[1]["ms_per_512_tile"] for turn in turns)
+        rows.append([title, str(side), f"{peer:.1f}", f"{ours:.1f}", f"{peer / ours:.2f}"])
+        targets.append(Target(f"{title}: speed over ONNX Runtime's", peer / ours, ratio, at_least=True))
+    table(["ms per 512 tile, 2 threads", "Side", "ONNX Runtime", "rawburn", "Ratio"], rows)
+    return targets
+
+
 def photos(rawburn: Path, scratch: Path, rounds: int, peer_tile_ms: float) -> list[Target]:
     rows, results = [], []
     for (height, width), runs in (SMALL, rounds), (LARGE, 1):
@@ -128,14 +173,22 @@ def photos(rawburn: Path, scratch: Path, rounds: int, peer_tile_ms: float) -> li
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    add_rawburn_flag(parser)
     parser.add_argument("--rounds", type=int, choices=range(1, 16), default=5, metavar="N", help="turns for each")
     parser.add_argument("--no-photos", action="store_true", help="time only the bare networks")
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        targets, peer_tile_ms = networks(args.rawburn, Path(scratch), args.rounds)
-        if not args.no_photos:
-            targets += photos(args.rawburn, Path(scratch), args.rounds, peer_tile_ms)
+    args = parse_peer_flags(parser, ["networks", "architectures"], list(RACES))
+    targets: list[Target] = []
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        if "networks" in args.only:
+            targets, peer_tile_ms = networks(args.rawburn, scratch, args.rounds)
+            if not args.no_photos:
+                targets += photos(args.rawburn, scratch, args.rounds, peer_tile_ms)
+        if names := [name for name in RACES if name in args.only or "architectures" in args.only]:
+            targets += architectures(args.rawburn, scratch, args.rounds, names, args.gated)
+        if "baseline" in args.only:
+            apart(write_rawnind_graph, model := scratch / "rawnind.onnx")
+            races = {"2 threads": f"--backend cpu --threads 2 --side {SIDE}"}
+            targets += race_baseline(args.rawburn, args.baseline, model, races, args.rounds)
     report(targets)
 
 

@@ -2,7 +2,8 @@
 """Times rawburn's GPU backend beside PyTorch and cuDNN, checks that they agree; prints docs/performance.md's tables.
 
 Needs a release build of rawburn, tools/requirements.txt, PyTorch with CUDA, nvidia-smi, Linux, and about 6 GB of
-temporary disk. It takes about a minute and a half. The exit status is 1 if a target is missed.
+temporary disk. It takes about a minute and a half, the gated network and a baseline aside.
+The exit status is 1 if a target is missed.
 """
 
 from __future__ import annotations
@@ -18,22 +19,40 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnx
 import onnxruntime
-from common import SHIPPED, SMALL, Array, Target, add_rawburn_flag, make_unet, report, table, write_photo
+from common import (
+    ARCHITECTURES,
+    SHIPPED,
+    SMALL,
+    Array,
+    Target,
+    make_unet,
+    parse_peer_flags,
+    race_baseline,
+    report,
+    table,
+    write_photo,
+)
 from onnx import numpy_helper
 
 if TYPE_CHECKING:
     import torch
 
+    Forward = Callable[[torch.Tensor], torch.Tensor]
+    Loader = Callable[[onnx.ModelProto, torch.dtype], Forward]
+
 # The error allowed against another implementation, as a share of the output's peak.
 LIMITS = {"f16": 5e-3, "f32": 1e-4}
 # The precision, the side, whether the peer is compiled, and the speed ratio to reach.
+Race = tuple[str, int, bool, float]
 RACES = [("f16", 2048, True, 1.2), ("f16", 512, True, 1.0), ("f32", 512, False, 1.0)]
+GATED_RACE = ("f16", 2048, True, 1.7)
 # An H100's measured limits: a large f16 matrix product, and a device-to-device copy.
 PEAK_TFLOPS, PEAK_GBS = 798, 3000
 FILES = 50
@@ -59,16 +78,22 @@ def error_share(actual: Array, expected: Array) -> float:
     return float(np.abs(actual - expected).max() / np.abs(expected).max())
 
 
-def torch_unet(model: onnx.ModelProto, dtype: torch.dtype) -> Callable[[torch.Tensor], torch.Tensor]:
-    """RawNIND's graph in PyTorch, channels last, with the model's own weights."""
+def torch_weights(model: onnx.ModelProto, dtype: torch.dtype) -> dict[str, torch.Tensor]:
     import torch
-    from torch.nn import functional
 
     def load(tensor: onnx.TensorProto) -> torch.Tensor:
         values = torch.tensor(numpy_helper.to_array(tensor), device="cuda", dtype=dtype)
         return values.contiguous(memory_format=torch.channels_last) if values.dim() == 4 else values
 
-    weights = {tensor.name: load(tensor) for tensor in model.graph.initializer}
+    return {tensor.name: load(tensor) for tensor in model.graph.initializer if tensor.data_type == tensor.FLOAT}
+
+
+def torch_unet(model: onnx.ModelProto, dtype: torch.dtype) -> Forward:
+    """RawNIND's graph in PyTorch, channels last, with the model's own weights."""
+    import torch
+    from torch.nn import functional
+
+    weights = torch_weights(model, dtype)
 
     def of(name: str) -> tuple[torch.Tensor, torch.Tensor]:
         return weights[f"{name}.weight"], weights[f"{name}.bias"]
@@ -92,13 +117,41 @@ def torch_unet(model: onnx.ModelProto, dtype: torch.dtype) -> Callable[[torch.Te
     return forward
 
 
-def peer(model: onnx.ModelProto, precision: str, x: Array, compiled: bool) -> tuple[float, Array]:
+def torch_gated(model: onnx.ModelProto, dtype: torch.dtype) -> Forward:
+    """A gated Bayer network in PyTorch. The order of the model's convolutions tells their places."""
+    from torch.nn import functional
+
+    weights = torch_weights(model, dtype)
+    convolutions = [node for node in model.graph.node if node.op_type in ("Conv", "ConvTranspose")]
+    (_, first), *body, (_, last) = [(node.op_type, weights[node.input[1]]) for node in convolutions]
+
+    def forward(planes: torch.Tensor) -> torch.Tensor:
+        skips: list[torch.Tensor] = []
+        x = functional.conv2d(planes.sign() * planes.abs().sqrt(), first, padding=1)
+        for index, (kind, weight) in enumerate(body):
+            if kind == "ConvTranspose":
+                x = functional.conv_transpose2d(x, weight, stride=2) + skips.pop()
+            elif weight.shape[2] == 2:
+                skips.append(x)
+                x = functional.conv2d(x, weight, stride=2)
+            elif weight.shape[2] == 3:
+                value, gate = functional.conv2d(x, weight, padding=1).chunk(2, 1)
+                gate = gate.float()
+                gate = gate / (gate.square().mean(1, keepdim=True) + 1e-8).sqrt()
+                x = x + functional.conv2d(value * functional.silu(gate).to(value.dtype), body[index + 1][1])
+        y = functional.pixel_shuffle(functional.conv2d(x, last), 2)
+        return y * y.abs()
+
+    return forward
+
+
+def peer(load: Loader, model: onnx.ModelProto, precision: str, x: Array, compiled: bool) -> tuple[float, Array]:
     """The median device time of a CUDA graph's replay in ms, and the network's answer in true f32."""
     import torch
 
     torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
     dtype = torch.half if precision == "f16" else torch.float32
-    net = torch_unet(model, dtype)
+    net = load(model, dtype)
     net = torch.compile(net, dynamic=False) if compiled else net
     exact = torch.tensor(x, device="cuda").contiguous(memory_format=torch.channels_last)
     given, graph = exact.to(dtype), torch.cuda.CUDAGraph()
@@ -117,33 +170,54 @@ def peer(model: onnx.ModelProto, precision: str, x: Array, compiled: bool) -> tu
             end.synchronize()
             times.append(start.elapsed_time(end))
         torch.backends.cudnn.benchmark = False
-        return statistics.median(times), torch_unet(model, torch.float32)(exact).cpu().numpy()
+        return statistics.median(times), load(model, torch.float32)(exact).cpu().numpy()
 
 
-def networks(rawburn: Path, scratch: Path) -> list[Target]:
-    model, path = make_unet.build(side=None), scratch / "rawnind.onnx"
-    onnx.save(model, path)
-    rows, targets, layers = [], [], []
-    for precision, side, compiled, ratio in RACES:
+def race(rawburn: Path, path: Path, load: Loader, title: str, races: list[Race]) -> tuple[list[Target], list[Any]]:
+    """Also gives rawburn's times by step, for each race."""
+    model, rows, targets, layers = onnx.load(path), [], [], []
+    for precision, side, compiled, ratio in races:
         x = np.random.default_rng(0).random((1, 4, side, side), np.float32)
-        peer_ms, expected = peer(model, precision, x, compiled)
+        peer_ms, expected = peer(load, model, precision, x, compiled)
         peer_ms *= (512 / side) ** 2
         ours = run_json(rawburn, "bench", "--model", path, "--precision", precision, "--side", side)
         error = error_share(infer(rawburn, path, precision, x, "--tile", str(side)), expected)
         name, ms = f"{precision}, side {side}", ours["ms_per_512_tile"]
         rows.append([name, f"{peer_ms:.3f}", f"{ms:.3f}", f"{peer_ms / ms:.2f}", f"{error:.1e}"])
-        targets.append(Target(f"{name}: speed over PyTorch's", peer_ms / ms, ratio, at_least=True))
-        targets.append(Target(f"{name}: error over its limit", error / LIMITS[precision], 1, at_least=False))
+        targets.append(Target(f"{title}, {name}: speed over PyTorch's", peer_ms / ms, ratio, at_least=True))
+        targets.append(Target(f"{title}, {name}: error over its limit", error / LIMITS[precision], 1, at_least=False))
         layers.append(ours["layers"])
-    print(f"{ours['engine']['device']}, PyTorch {sys.modules['torch'].__version__}\n")
+    print(f"{title} on {ours['engine']['device']}, PyTorch {sys.modules['torch'].__version__}\n")
     table(["ms per 512 tile", "PyTorch", "rawburn", "Ratio", "Error"], rows)
-    rows = []
-    for large, small, portable in zip(*layers, strict=True):
-        shares = large["gflop"] / large["ms"] / PEAK_TFLOPS, large["megabytes"] / large["ms"] / PEAK_GBS
-        times = [f"{1e3 * layer['ms']:.1f}" for layer in (large, small, portable)]
-        rows.append([large["name"], times[0], *(f"{share:.0%}" for share in shares), *times[1:]])
+    return targets, layers
+
+
+def step_row(step: dict[str, Any]) -> list[str]:
+    """Its name, its µs, and its shares of the GPU's arithmetic and bandwidth."""
+    shares = step["gflop"] / step["ms"] / PEAK_TFLOPS, step["megabytes"] / step["ms"] / PEAK_GBS
+    return [step["name"], f"{1e3 * step['ms']:.1f}", *(f"{share:.0%}" for share in shares)]
+
+
+def networks(rawburn: Path, scratch: Path) -> list[Target]:
+    onnx.save(make_unet.build(side=None), path := scratch / "rawnind.onnx")
+    targets, layers = race(rawburn, path, torch_unet, "RawNIND's graph", RACES)
+    rows = [[*step_row(large), *(step_row(step)[1] for step in others)] for large, *others in zip(*layers, strict=True)]
     table(["Layer", "f16 at 2048, µs", "Of arithmetic", "Of bandwidth", "f16 at 512, µs", "f32 at 512, µs"], rows)
     return targets
+
+
+def gated(path: Path | None, rawburn: Path, scratch: Path) -> list[Target]:
+    if not path:
+        onnx.save(ARCHITECTURES["gated_bayer"].model(), path := scratch / "gated.onnx")
+    targets, (steps,) = race(rawburn, path, torch_gated, "Gated Bayer", [GATED_RACE])
+    table(["Step", "µs", "Of arithmetic", "Of bandwidth"], [step_row(step) for step in steps])
+    return targets
+
+
+def baseline(other: Path, rawburn: Path, scratch: Path) -> list[Target]:
+    onnx.save(make_unet.build(side=None), path := scratch / "rawnind.onnx")
+    races = {f"{name}, side {side}": f"--backend wgpu --precision {name} --side {side}" for name, side, *_ in RACES}
+    return race_baseline(rawburn, other, path, races, rounds=3)
 
 
 def accuracy(rawburn: Path, scratch: Path) -> list[Target]:
@@ -231,11 +305,15 @@ def photos(rawburn: Path, scratch: Path) -> list[Target]:
 
 
 def main() -> None:
-    parts = {"photos": photos, "accuracy": accuracy, "networks": networks}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    add_rawburn_flag(parser)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), help="run only these parts")
-    args = parser.parse_args()
+    args = parse_peer_flags(parser, ["photos", "accuracy", "networks", "gated"], [])
+    parts: dict[str, Callable[[Path, Path], list[Target]]] = {
+        "photos": photos,
+        "accuracy": accuracy,
+        "networks": networks,
+        "gated": partial(gated, args.gated),
+        "baseline": partial(baseline, args.baseline),
+    }
     # With backtraces on, CubeCL's compiler takes twice as long.
     os.environ.pop("RUST_BACKTRACE", None)
     with tempfile.TemporaryDirectory() as scratch:

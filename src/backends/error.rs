@@ -52,11 +52,11 @@ pub enum DeviceError {
     #[error("the device's result differs from the CPU's by {error:.1e} of the peak")]
     #[non_exhaustive]
     WrongResult {
-        /// The largest difference, as a share of the result's peak.
+        /// The largest difference, as a share of the result's peak. It is infinite if a value is not finite.
         error: f32,
     },
-    /// The result holds an infinity or a NaN.
-    #[error("the result is not finite: the network overflowed its number format, or the device is faulty")]
+    /// The result for this input holds an infinity or a NaN, though the device gets the check tile right.
+    #[error("the result is not finite: the input holds a NaN, or is past the range of the device's number format")]
     NotFinite,
     /// A server cannot listen at its address, or cannot be reached there.
     #[error("{cause}")]
@@ -72,6 +72,12 @@ pub enum DeviceError {
         /// The server.
         address: String,
     },
+}
+
+impl DeviceError {
+    pub(crate) fn lost(cause: impl ToString) -> Self {
+        Self::Lost { cause: cause.to_string() }
+    }
 }
 
 /// Runs `work`, and gives a panic in it back as an error.

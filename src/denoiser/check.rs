@@ -46,14 +46,14 @@ impl<B: Backend> Denoiser<B> {
     }
 
     pub(super) fn compare(&self) -> Result<Check, Error> {
-        let (net, rung, engine) = (self.net(), self.core.ladder.rung()?, self.info());
+        let (net, tier, engine) = (self.net(), self.core.fallback.current()?, self.info());
         let compare = || {
-            let probe = rung.probe.clone().map_or_else(|| Probe::new(net).map(Into::into), Ok)?;
-            let (expected, actual) = (maps(&Host::reference(net)?, &probe.input)?, maps(&*rung.engine, &probe.input)?);
+            let probe = tier.probe.clone().map_or_else(|| Probe::new(net).map(Into::into), Ok)?;
+            let (expected, actual) = (maps(&Host::reference(net)?, &probe.input)?, maps(&*tier.engine, &probe.input)?);
             let errors = actual.iter().zip(&expected).map(|(actual, expected)| actual.error_from(expected));
             let named =
                 net.layers().iter().zip(errors).map(|(layer, error)| LayerCheck { name: layer.name.clone(), error });
-            let pixels = rung.probe.as_ref().map(|probe| match probe.run(&rung.engine) {
+            let pixels = tier.probe.as_ref().map(|probe| match probe.run(&tier.engine) {
                 Err(DeviceError::NotFinite) => Ok(f32::INFINITY),
                 other => other,
             });

@@ -29,6 +29,14 @@ impl<B: Backend> Denoiser<B> {
     /// picture, so that any region of it gets the same gain; a black picture, or one on a GPU, gets that of a
     /// flat grey.
     pub fn gain(&self, frame: &Frame) -> Result<f32, Error> {
+        if self.net().manifest().scale.is_none() {
+            self.core.fallback.begin();
+        }
+        self.measure_gain(frame)
+    }
+
+    /// The same, as a part of a picture that has begun.
+    pub(super) fn measure_gain(&self, frame: &Frame) -> Result<f32, Error> {
         if let Some(scale) = self.net().manifest().scale {
             return Ok(1.0 / scale);
         }
@@ -51,10 +59,10 @@ impl<B: Backend> Denoiser<B> {
         if gain.is_normal() { Ok(gain) } else { self.probed_gain() }
     }
 
-    /// The network's own answer for a patch. It is too small to need a turn at the gate, which its caller may hold.
+    /// The network's own answer for a patch. It is too small to need a permit, which its caller may hold.
     fn answer(&self, frame: &Frame, patch: Region) -> Result<Vec<f32>, Error> {
         let mut rgb = vec![0.0; 3 * patch.width * patch.height];
-        self.job(frame, &Request::new().region(patch).gain(1.0), &mut rgb)?.run(None)?;
+        self.job_in_host_memory(frame, &Request::new().region(patch).gain(1.0), &mut rgb)?.run(None)?;
         Ok(rgb)
     }
 

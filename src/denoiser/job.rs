@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Core;
-use super::ladder::Rung;
-use crate::backends::{Encoding, Flight, Pixels, Probe, Samples, Target, Tile, contain};
+use super::fallback::Work;
+use super::tier::{Tier, judge};
+use crate::backends::{Encoding, Flight, Pixels, Samples, Target, Tile, contain};
 use crate::tiles::Geometry;
-use crate::{DeviceError, Error, Frame, Precision, Request};
+use crate::{DeviceError, Error, Frame, Request};
 
 /// Slices shorter than this belong to a host that draws between them.
 const FRAME_SLICE: Duration = Duration::from_millis(20);
@@ -47,21 +48,21 @@ impl Progress {
 #[must_use = "a job does nothing until it is advanced"]
 pub struct Job<'a> {
     core: Arc<Core>,
-    rung: Rung,
+    tier: Tier,
     frame: Frame<'a>,
     target: Target<'a>,
     /// The side that the caller has limited tiles to.
     most_cells: Option<usize>,
     waiting: VecDeque<Tile>,
-    flying: VecDeque<(Tile, Box<dyn Flight>)>,
+    submitted: VecDeque<(Tile, Box<dyn Flight>)>,
     pixels_done: usize,
-    audit: Audit,
+    self_test: SelfTest,
 }
 
 /// The check tile follows a GPU's last tile, to catch a device that went wrong on the way.
-enum Audit {
+enum SelfTest {
     Due,
-    Flying(Box<dyn Flight>),
+    Submitted(Box<dyn Flight>),
     Passed,
 }
 
@@ -74,10 +75,19 @@ impl<'a> Job<'a> {
         pixels: Pixels<'a>,
     ) -> Result<Self, Error> {
         let ((rows, columns), most_cells) = (request.bounds(&frame)?, request.tile_cells);
-        let (rung, target) = (core.ladder.rung()?, Target { pixels, encoding, rows, columns });
-        let (waiting, flying) = (VecDeque::new(), VecDeque::new());
-        let mut job =
-            Self { core, rung, frame, target, most_cells, waiting, flying, pixels_done: 0, audit: Audit::Passed };
+        let (tier, target) = (core.fallback.current()?, Target { pixels, encoding, rows, columns });
+        let (waiting, submitted) = (VecDeque::new(), VecDeque::new());
+        let mut job = Self {
+            core,
+            tier,
+            frame,
+            target,
+            most_cells,
+            waiting,
+            submitted,
+            pixels_done: 0,
+            self_test: SelfTest::Passed,
+        };
         job.begin_again();
         Ok(job)
     }
@@ -91,7 +101,7 @@ impl<'a> Job<'a> {
         if self.most_cells.is_none() && deadline < Instant::now() + FRAME_SLICE && !self.is_done() {
             let geometry = Geometry::of(&self.core.net);
             self.most_cells = Some(FRAME_SIDE_CELLS.max(2 * geometry.smallest_side()));
-            self.move_to(self.rung.clone());
+            self.move_to(self.tier.clone());
         }
         // The last quarter of the slice is left for a step that is under way.
         let now = Instant::now();
@@ -101,7 +111,7 @@ impl<'a> Job<'a> {
     /// Works until the end.
     pub fn finish(mut self) -> Result<(), Error> {
         let core = self.core.clone();
-        let _turn = core.gate.enter(self.rung.budget.workspaces);
+        let _permit = core.semaphore.acquire(self.tier.budget.workspaces);
         self.run(None).map(drop)
     }
 
@@ -112,24 +122,21 @@ impl<'a> Job<'a> {
     }
 
     fn is_done(&self) -> bool {
-        self.waiting.is_empty() && self.flying.is_empty() && matches!(self.audit, Audit::Passed)
+        self.waiting.is_empty() && self.submitted.is_empty() && matches!(self.self_test, SelfTest::Passed)
     }
 
     pub(super) fn run(&mut self, deadline: Option<Instant>) -> Result<Progress, Error> {
         while !self.is_done() {
-            if !self.core.ladder.is_current(&self.rung) {
-                self.move_to(self.core.ladder.rung()?);
+            if self.tier.is_retired() {
+                self.move_to(self.core.fallback.current()?);
             }
             if let Err(error) = contain(|| self.step(deadline)) {
-                // Whatever was in flight is lost, but stays to be done if this call gives an error and another follows.
-                self.audit = self.first_audit();
-                self.flying.drain(..).rev().for_each(|(tile, _)| self.waiting.push_front(tile));
-                if error == DeviceError::NotFinite && self.input_may_be_to_blame() {
-                    return Err(error.into());
-                }
-                let longest = self.waiting.iter().map(|tile| tile.y.seen.len().max(tile.x.seen.len())).max();
-                let side_cells = longest.map(|pixels| pixels / self.core.net.kind().cell_side());
-                self.move_to(self.core.ladder.recover(&self.rung, error, side_cells)?);
+                // Whatever was submitted is lost, but stays to be done if this call gives an error and another follows.
+                self.self_test = self.first_self_test();
+                self.submitted.drain(..).rev().for_each(|(tile, _)| self.waiting.push_front(tile));
+                self.move_to(self.core.fallback.recover(&self.tier, error, self.work())?);
+            } else if self.is_done() {
+                self.core.fallback.finished(&self.tier);
             }
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 break;
@@ -138,60 +145,65 @@ impl<'a> Job<'a> {
         Ok(self.progress())
     }
 
-    /// Samples on a GPU are never inspected. Past f32 there is only the CPU, which could not read them anyway.
-    fn input_may_be_to_blame(&self) -> bool {
-        matches!(self.frame.source.samples, Samples::Gpu(_)) && self.rung.engine.info().precision == Precision::F32
+    fn work(&self) -> Work {
+        let longest = self.waiting.iter().map(|tile| tile.y.seen.len().max(tile.x.seen.len())).max();
+        Work {
+            // With no tile left, it was the check tile that failed, which cannot shrink.
+            side_cells: Some(longest.unwrap_or(0) / self.core.net.kind().cell_side()),
+            on_gpu: matches!(self.frame.source.samples, Samples::Gpu(_))
+                || matches!(self.target.pixels, Pixels::Gpu(_)),
+        }
     }
 
     /// Starts a tile if there is room for one, or else waits for the oldest and delivers it.
     fn step(&mut self, deadline: Option<Instant>) -> Result<(), DeviceError> {
-        let Self { core, rung, frame, target, waiting, flying, audit, .. } = self;
-        let deadline = deadline.or_else(|| rung.probe.is_some().then(|| Instant::now() + WAKE_INTERVAL));
-        if let Some(tile) = waiting.front().filter(|_| flying.len() < rung.engine.tiles_in_flight()) {
-            let flight = core.in_pool(|| rung.engine.clone().start(&frame.source, tile, target))?;
-            flying.extend(waiting.pop_front().map(|tile| (tile, flight)));
-        } else if let (Audit::Due, Some(probe), true) = (&audit, &rung.probe, waiting.is_empty()) {
-            *audit = Audit::Flying(core.in_pool(|| probe.start(&rung.engine))?);
-        } else if let Some((tile, flight)) = flying.front_mut() {
-            if flight.wait(deadline, core.pool.as_ref())? {
-                core.in_pool(|| flight.deliver(tile, target))?;
+        let Self { core, tier, frame, target, waiting, submitted, self_test, .. } = self;
+        let deadline = deadline.or_else(|| tier.probe.is_some().then(|| Instant::now() + WAKE_INTERVAL));
+        if let Some(tile) = waiting.front().filter(|_| submitted.len() < tier.engine.tiles_in_flight()) {
+            let started = core.in_pool(|| tier.engine.clone().start(&frame.source, tile, target))?;
+            submitted.extend(waiting.pop_front().map(|tile| (tile, started)));
+        } else if let (SelfTest::Due, Some(probe), true) = (&self_test, &tier.probe, waiting.is_empty()) {
+            *self_test = SelfTest::Submitted(core.in_pool(|| probe.start(&tier.engine))?);
+        } else if let Some((tile, started)) = submitted.front_mut() {
+            if started.wait(deadline, core.pool.as_ref())? {
+                core.in_pool(|| started.deliver(tile, target))?;
                 self.pixels_done += tile.y.kept.len() * tile.x.kept.len();
-                flying.pop_front();
+                submitted.pop_front();
             }
-        } else if let (Audit::Flying(flight), Some(probe)) = (&mut *audit, &rung.probe)
-            && flight.wait(deadline, core.pool.as_ref())?
+        } else if let (SelfTest::Submitted(started), Some(probe)) = (&mut *self_test, &tier.probe)
+            && started.wait(deadline, core.pool.as_ref())?
         {
-            Probe::judge(rung.engine.info().precision, core.in_pool(|| probe.error(&mut **flight))?)?;
-            *audit = Audit::Passed;
+            judge(&*tier.engine, core.in_pool(|| probe.error(&mut **started)))?;
+            *self_test = SelfTest::Passed;
         }
         Ok(())
     }
 
     fn split(&self, rows: std::ops::Range<usize>, columns: std::ops::Range<usize>) -> Vec<Tile> {
-        let side_cells = self.most_cells.into_iter().fold(self.rung.budget.side_cells, usize::min);
+        let side_cells = self.most_cells.into_iter().fold(self.tier.budget.side_cells, usize::min);
         Geometry::of(&self.core.net).split(&self.frame, rows, columns, side_cells)
     }
 
-    fn first_audit(&self) -> Audit {
-        if self.rung.probe.is_some() { Audit::Due } else { Audit::Passed }
+    fn first_self_test(&self) -> SelfTest {
+        if self.tier.probe.is_some() { SelfTest::Due } else { SelfTest::Passed }
     }
 
     fn begin_again(&mut self) {
-        self.flying.clear();
+        self.submitted.clear();
         self.waiting = self.split(self.target.rows.clone(), self.target.columns.clone()).into();
         self.pixels_done = 0;
-        self.audit = self.first_audit();
+        self.self_test = self.first_self_test();
     }
 
-    /// Cuts what is left anew for another rung.
-    fn move_to(&mut self, rung: Rung) {
-        let old = std::mem::replace(&mut self.rung, rung);
-        if !self.rung.has_engine_of(&old) {
+    /// Cuts what is left anew for another tier.
+    fn move_to(&mut self, tier: Tier) {
+        let old = std::mem::replace(&mut self.tier, tier);
+        if old.is_retired() || !self.tier.has_engine_of(&old) {
             // What a failing device gave before it was caught is not to be trusted.
             return self.begin_again();
         }
-        self.audit = self.first_audit();
-        let left: Vec<Tile> = self.flying.drain(..).map(|(tile, _)| tile).chain(self.waiting.drain(..)).collect();
+        self.self_test = self.first_self_test();
+        let left: Vec<Tile> = self.submitted.drain(..).map(|(tile, _)| tile).chain(self.waiting.drain(..)).collect();
         self.waiting = left.into_iter().flat_map(|tile| self.split(tile.y.kept, tile.x.kept)).collect();
     }
 }

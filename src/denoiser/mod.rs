@@ -1,21 +1,24 @@
 //! [`Denoiser`]: the front door.
 
 mod adapters;
+mod backoff;
 mod budget;
+mod candidates;
 mod check;
+mod engines;
+mod fallback;
 #[cfg(test)]
 mod faults;
 mod gain;
-mod gate;
 mod infer;
 mod job;
-mod ladder;
 mod marker;
 mod options;
 mod pending;
 mod pictures;
-mod steps;
+mod semaphore;
 mod tensors;
+mod tier;
 mod timing;
 mod workers;
 
@@ -31,8 +34,10 @@ pub use timing::{LayerTime, Timing};
 use crate::backends::{Engine, contain, within};
 use crate::tiles::Geometry;
 use crate::{Auto, Backend, BackendKind, DeviceError, Error, Gpu, Info, Net};
-use gate::{Gate, Turn};
-use ladder::{Ladder, Rung, Step};
+use candidates::Candidate;
+use fallback::{Fallback, Work};
+use semaphore::{Permit, Semaphore};
+use tier::Tier;
 
 /// More threads than this is a slip of the keyboard.
 const MAX_THREADS: usize = 1024;
@@ -46,12 +51,12 @@ pub struct Denoiser<B: Backend = Auto> {
 /// A denoiser, whatever its type parameter.
 struct Core {
     net: Net,
-    /// Before the ladder, whose GPU closes after all that is on it.
-    placed: tensors::Placed,
-    ladder: Ladder,
-    gate: Arc<Gate>,
+    /// Before the engines, whose GPU closes after all that is on it.
+    runners: tensors::Runners,
+    fallback: Fallback,
+    semaphore: Arc<Semaphore>,
     workers: workers::Workers,
-    spare: Arc<pending::Spare>,
+    spare: Arc<pending::SpareBuffer>,
     pool: Option<rayon::ThreadPool>,
 }
 
@@ -62,18 +67,22 @@ impl Core {
     }
 
     /// Waits for a workspace. The engine is the one in use after the wait, since another caller may have given one up.
-    fn enter(&self) -> Result<(Turn<'_>, Rung), Error> {
-        let workspaces = self.ladder.rung()?.budget.workspaces;
-        Ok((self.gate.enter(workspaces), self.ladder.rung()?))
+    fn acquire(&self) -> Result<(Permit<'_>, Tier), Error> {
+        self.fallback.begin();
+        let workspaces = self.fallback.current()?.budget.workspaces;
+        Ok((self.semaphore.acquire(workspaces), self.fallback.current()?))
     }
 
     /// Runs `work` on the engine in use, and again on each that takes over from a failure.
     fn with_engine<T: Send>(&self, work: impl Fn(&dyn Engine) -> Result<T, DeviceError> + Sync) -> Result<T, Error> {
-        let (_turn, mut rung) = self.enter()?;
+        let (_permit, mut tier) = self.acquire()?;
         loop {
-            match self.in_pool(|| contain(|| work(&*rung.engine))) {
-                Ok(value) => return Ok(value),
-                Err(error) => rung = self.ladder.recover(&rung, error, None)?,
+            match self.in_pool(|| contain(|| work(&*tier.engine))) {
+                Ok(value) => {
+                    self.fallback.finished(&tier);
+                    return Ok(value);
+                }
+                Err(error) => tier = self.fallback.recover(&tier, error, Work::UNTILED)?,
             }
         }
     }
@@ -93,10 +102,10 @@ impl<B: Backend> Denoiser<B> {
             (typed, named) => return Err(Error::option(format!("a Denoiser<{typed:?}> cannot run on {named:?}"))),
         };
         let options = &options.with_environment()?;
-        Self::with_steps(net, options, steps::steps(net, backend, options)?)
+        Self::with_candidates(net, options, candidates::candidates(net, backend, options)?)
     }
 
-    fn with_steps(net: &Net, options: &Options, steps: Vec<Step>) -> Result<Self, Error> {
+    fn with_candidates(net: &Net, options: &Options, candidates: Vec<Candidate>) -> Result<Self, Error> {
         let geometry = Geometry::of(net);
         options.tile_cells.map(|side| budget::checked_side(geometry, side)).transpose()?;
         let pool = options.threads.map(|threads| {
@@ -107,9 +116,9 @@ impl<B: Backend> Denoiser<B> {
             built.map_err(|error| Error::option(format!("{threads} threads: {error}")))
         });
         let pool = pool.transpose()?;
-        let ladder = within(pool.as_ref(), || Ladder::new(steps, geometry, options))?;
-        let (placed, gate, workers, spare) = Default::default();
-        let core = Core { net: net.clone(), placed, ladder, gate, workers, spare, pool };
+        let fallback = within(pool.as_ref(), || Fallback::new(candidates, geometry, options))?;
+        let (runners, semaphore, workers, spare) = Default::default();
+        let core = Core { net: net.clone(), runners, fallback, semaphore, workers, spare, pool };
         Ok(Self { core: Arc::new(core), backend: PhantomData })
     }
 
@@ -118,14 +127,15 @@ impl<B: Backend> Denoiser<B> {
         &self.core.net
     }
 
-    /// What the denoiser runs on now, and what it has given up.
+    /// What the denoiser runs on now, and what it has given up. After a picture that needed another engine, this names
+    /// that engine until the next picture begins.
     pub fn info(&self) -> Info {
-        self.core.ladder.info()
+        self.core.fallback.info()
     }
 
     /// The GPU that the denoiser runs on now, for a host's own tensors, buffers and textures.
     pub fn gpu(&self) -> Option<Gpu> {
-        Some(self.core.ladder.rung().ok()?.engine.on_gpu()?.gpu.clone())
+        Some(self.core.fallback.current().ok()?.engine.on_gpu()?.gpu.clone())
     }
 }
 

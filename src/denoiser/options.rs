@@ -85,14 +85,14 @@ impl Options {
         Self { backend: BackendKind::Remote, remote, ..self }
     }
 
-    /// Sets how long a device may take to answer before it is given up. On a GPU that includes the tiles queued ahead,
+    /// Sets how long a device may take to answer before its work goes elsewhere. On a GPU that includes the tiles queued ahead,
     /// which are three at most for each caller. The default is a minute, or five for a server.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// Keeps a marker file in this folder while a driver is being tried. If the driver kills the process, later starts
-    /// with the same folder leave the GPU alone, and name the file to delete.
+    /// Keeps a marker file in this folder while a driver is being tried. Once two starts in a row have died there, later
+    /// ones with the same folder leave the GPU alone for a time, and name the file to delete.
     pub fn marker_folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { marker_folder: Some(folder.into()), ..self }
     }

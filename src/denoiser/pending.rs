@@ -20,9 +20,9 @@ const NAP: Duration = Duration::from_millis(1);
 
 /// The buffer that [`Pending::wait_into`] last emptied, for the next result to be made in.
 #[derive(Default)]
-pub(super) struct Spare(Mutex<Option<Box<dyn Any + Send>>>);
+pub(super) struct SpareBuffer(Mutex<Option<Box<dyn Any + Send>>>);
 
-impl Spare {
+impl SpareBuffer {
     fn replace(&self, buffer: Option<Box<dyn Any + Send>>) -> Option<Box<dyn Any + Send>> {
         std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), buffer)
     }
@@ -126,7 +126,7 @@ impl<T> Shared<T> {
 #[must_use = "dropping a pending result cancels it"]
 pub struct Pending<T> {
     shared: Arc<Shared<T>>,
-    spare: Arc<Spare>,
+    spare: Arc<SpareBuffer>,
     samples: usize,
 }
 
@@ -145,12 +145,13 @@ impl<B: Backend> Denoiser<B> {
     /// # Ok::<(), rawburn::Error>(())
     /// ```
     pub fn submit<T: Sample>(&self, frame: &Frame, request: &Request) -> Result<Pending<T>, Error> {
+        self.core.fallback.begin();
         let samples = self.check_request::<T>(frame, request)?;
         let (denoiser, frame, request) = (self.clone(), OwnedFrame::new(frame)?, request.clone());
         let work = move |shared: &Shared<T>| {
             let mut pixels = denoiser.core.spare.take(samples)?;
             let frame = frame.view();
-            let mut job = denoiser.job(&frame, &request, &mut pixels)?;
+            let mut job = denoiser.job_in_host_memory(&frame, &request, &mut pixels)?;
             while !job.progress().is_done() {
                 let fraction = job.run(Some(Instant::now() + SLICE))?.fraction();
                 let mut state = shared.state();
@@ -164,10 +165,10 @@ impl<B: Backend> Denoiser<B> {
         };
         let state = State { stage: Stage::Queued(Box::new(work)), cancelled: false, fraction: 0.0, waker: None };
         let shared = Arc::new(Shared { state: Mutex::new(state), finished: Condvar::new() });
-        let (theirs, gate, places) =
-            (shared.clone(), self.core.gate.clone(), self.core.ladder.rung()?.budget.workspaces);
+        let (theirs, semaphore, places) =
+            (shared.clone(), self.core.semaphore.clone(), self.core.fallback.current()?.budget.workspaces);
         self.core.workers.send(move || {
-            let _turn = gate.enter(places);
+            let _permit = semaphore.acquire(places);
             theirs.run();
         })?;
         Ok(Pending { shared, spare: self.core.spare.clone(), samples })

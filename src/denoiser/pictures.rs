@@ -9,8 +9,9 @@ use crate::{Backend, Error, Frame, GpuImage, Request, Sample};
 impl<B: Backend> Denoiser<B> {
     /// Denoises a picture of any size into RGB, in the form that `request` names.
     pub fn denoise<T: Sample>(&self, frame: &Frame, request: &Request) -> Result<Vec<T>, Error> {
+        self.core.fallback.begin();
         let mut pixels = zeroed(self.check_request::<T>(frame, request)?)?;
-        self.job_into::<T>(frame, request, Pixels::Host(bytemuck::cast_slice_mut(&mut pixels)))?.finish()?;
+        self.job_in_host_memory(frame, request, &mut pixels)?.finish()?;
         Ok(pixels)
     }
 
@@ -43,8 +44,9 @@ impl<B: Backend> Denoiser<B> {
         request: &Request,
         pixels: &'a mut [T],
     ) -> Result<Job<'a>, Error> {
+        self.core.fallback.begin();
         check_length(pixels.len(), self.check_request::<T>(frame, request)?)?;
-        self.job_into::<T>(frame, request, Pixels::Host(bytemuck::cast_slice_mut(pixels)))
+        self.job_in_host_memory(frame, request, pixels)
     }
 
     /// Prepares work whose result stays on the denoiser's [`gpu`](Self::gpu), as opaque RGBA of `T`. Once the job is
@@ -57,6 +59,7 @@ impl<B: Backend> Denoiser<B> {
         request: &Request,
         image: GpuImage<'a>,
     ) -> Result<Job<'a>, Error> {
+        self.core.fallback.begin();
         self.check_request::<T>(frame, request)?;
         if request.planar {
             return Err(Error::input("a result on the GPU is RGBA, and cannot be planar"));
@@ -79,6 +82,7 @@ impl<B: Backend> Denoiser<B> {
         encoding: Encoding,
         bytes: &mut [u8],
     ) -> Result<(), Error> {
+        self.core.fallback.begin();
         check_length(bytes.len() / encoding.format.bytes(), self.check_request::<f32>(frame, request)?)?;
         Job::new(self.core.clone(), *frame, request, encoding, Pixels::Host(bytes))?.finish()
     }
@@ -99,9 +103,19 @@ impl<B: Backend> Denoiser<B> {
     }
 
     fn check_image(&self, image: GpuImage, written: bool) -> Result<(), Error> {
-        let rung = self.core.ladder.rung()?;
+        let tier = self.core.fallback.current()?;
         let elsewhere = || Error::input(format!("a GPU image, but the denoiser runs on {}", self.info()));
-        image.check_use(&rung.engine.on_gpu().ok_or_else(elsewhere)?.gpu, written).map_err(Error::input)
+        image.check_use(&tier.engine.on_gpu().ok_or_else(elsewhere)?.gpu, written).map_err(Error::input)
+    }
+
+    /// The request has been checked, and `pixels` has the result's length.
+    pub(super) fn job_in_host_memory<'a, T: Sample>(
+        &self,
+        frame: &Frame<'a>,
+        request: &Request,
+        pixels: &'a mut [T],
+    ) -> Result<Job<'a>, Error> {
+        self.job_into::<T>(frame, request, Pixels::Host(bytemuck::cast_slice_mut(pixels)))
     }
 
     fn job_into<'a, T: Sample>(
@@ -110,7 +124,7 @@ impl<B: Backend> Denoiser<B> {
         request: &Request,
         pixels: Pixels<'a>,
     ) -> Result<Job<'a>, Error> {
-        let encoding = request.encoding::<T>(request.gain.map_or_else(|| self.gain(frame), Ok)?)?;
+        let encoding = request.encoding::<T>(request.gain.map_or_else(|| self.measure_gain(frame), Ok)?)?;
         let encoding = if matches!(pixels, Pixels::Gpu(_)) { Encoding { channels: 4, ..encoding } } else { encoding };
         Job::new(self.core.clone(), *frame, request, encoding, pixels)
     }

@@ -7,7 +7,7 @@ use burn::tensor::ops::PadMode;
 use burn::tensor::{DType, Device, Tensor, TensorData};
 
 use super::Denoiser;
-use super::ladder::Rung;
+use super::tier::Tier;
 use crate::backends::contain;
 use crate::backends::gpu::Fused;
 use crate::backends::reference::{Reference, is_in_host_memory, to_planes};
@@ -22,15 +22,15 @@ enum Runner {
     Reference(Reference),
 }
 
-/// The devices that tensors have come from, with the rung that each runner was made for.
+/// The devices that tensors have come from, with the tier that each runner was made for.
 #[derive(Default)]
-pub(super) struct Placed(Mutex<Vec<(Device, Arc<Runner>, Rung)>>);
+pub(super) struct Runners(Mutex<Vec<(Device, Arc<Runner>, Tier)>>);
 
-impl Placed {
-    fn runner(&self, net: &Net, rung: &Rung, device: &Device) -> Result<Arc<Runner>, DeviceError> {
+impl Runners {
+    fn runner(&self, net: &Net, tier: &Tier, device: &Device) -> Result<Arc<Runner>, DeviceError> {
         let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut known = lock();
-        known.retain(|(.., made_for)| made_for.has_engine_of(rung));
+        known.retain(|(.., made_for)| made_for.has_engine_of(tier));
         // Devices compare equal with and without autodiff.
         let same = |other: &Device| other == device && other.is_autodiff() == device.is_autodiff();
         if let Some((_, runner, _)) = known.iter().find(|(other, ..)| same(other)) {
@@ -38,15 +38,15 @@ impl Placed {
         }
         // Packing weights uses rayon, and a worker could pick up a task that wants this lock.
         drop(known);
-        let fused = match (rung.engine.on_gpu(), &rung.probe) {
+        let fused = match (tier.engine.on_gpu(), &tier.probe) {
             _ if device.is_autodiff() => None,
-            (Some(gpu), Some(probe)) => Fused::on(device, gpu, net, probe, rung.budget.side_cells)?.map(Runner::Fused),
+            (Some(gpu), Some(probe)) => Fused::on(device, gpu, net, probe, tier.budget.side_cells)?.map(Runner::Fused),
             _ => {
-                (rung.engine.info().backend == BackendKind::Cpu && is_in_host_memory(device)).then_some(Runner::Engine)
+                (tier.engine.info().backend == BackendKind::Cpu && is_in_host_memory(device)).then_some(Runner::Engine)
             }
         };
         let runner = Arc::new(fused.unwrap_or_else(|| Runner::Reference(Reference::on(net, device))));
-        lock().push((device.clone(), runner.clone(), rung.clone()));
+        lock().push((device.clone(), runner.clone(), tier.clone()));
         Ok(runner)
     }
 }
@@ -80,24 +80,24 @@ impl<B: Backend> Denoiser<B> {
             )));
         }
         let (geometry, cell) = (Geometry::of(net), net.kind().cell_side());
-        let (_turn, mut rung) = self.core.enter()?;
+        let (_permit, mut tier) = self.core.acquire()?;
         loop {
             let attempt = || {
-                let runner = self.core.placed.runner(net, &rung, &input.device())?;
+                let runner = self.core.runners.runner(net, &tier, &input.device())?;
                 let pads = [height, width].map(|side| (0, side.next_multiple_of(geometry.grid) - side));
                 let x = cast(input.clone(), DType::F32);
                 let x = if pads == [(0, 0); 2] { x } else { x.pad(pads, PadMode::Edge) };
-                let in_rows = |band| self.in_tiles(band, 3, &rung, &|tile| self.run(&runner, &rung, tile));
-                let y = self.in_tiles(x, 2, &rung, &in_rows)?;
+                let in_rows = |band| self.in_tiles(band, 3, &tier, &|tile| self.run(&runner, &tier, tile));
+                let y = self.in_tiles(x, 2, &tier, &in_rows)?;
                 Ok(cast(part(part(y, 2, 0..height * cell), 3, 0..width * cell), dtype))
             };
-            let side_cells = height.max(width).min(rung.budget.side_cells);
+            let side_cells = height.max(width).min(tier.budget.side_cells);
             match contain(attempt) {
                 // The tensor's device need not be the denoiser's, and its batch may be to blame, so only this call's
                 // tiles shrink.
                 Err(error @ DeviceError::OutOfMemory { .. }) if side_cells > geometry.smallest_side() => {
-                    rung.budget.side_cells = geometry.halved(side_cells);
-                    log::warn!("{error}; using tiles of {} cells for this tensor", rung.budget.side_cells);
+                    tier.budget.side_cells = geometry.halved(side_cells);
+                    log::warn!("{error}; using tiles of {} cells for this tensor", tier.budget.side_cells);
                 }
                 outcome => return Ok(outcome?),
             }
@@ -116,10 +116,10 @@ impl<B: Backend> Denoiser<B> {
         &self,
         x: Tensor<4>,
         dim: usize,
-        rung: &Rung,
+        tier: &Tier,
         run: &dyn Fn(Tensor<4>) -> Result<Tensor<4>, DeviceError>,
     ) -> Result<Tensor<4>, DeviceError> {
-        let (length, side) = (x.dims()[dim], rung.budget.side_cells);
+        let (length, side) = (x.dims()[dim], tier.budget.side_cells);
         if length <= side {
             return run(x);
         }
@@ -134,14 +134,14 @@ impl<B: Backend> Denoiser<B> {
         Ok(Tensor::cat(pieces.collect::<Result<_, _>>()?, dim))
     }
 
-    fn run(&self, runner: &Runner, rung: &Rung, x: Tensor<4>) -> Result<Tensor<4>, DeviceError> {
+    fn run(&self, runner: &Runner, tier: &Tier, x: Tensor<4>) -> Result<Tensor<4>, DeviceError> {
         match runner {
             Runner::Fused(fused) => fused.forward(x),
             Runner::Reference(reference) => reference.forward(x, None),
             Runner::Engine => {
                 let members = (0..x.dims()[0]).map(|member| {
                     let input = to_planes(part(x.clone(), 0, member..member + 1))?;
-                    let y = self.core.in_pool(|| rung.engine.run(&input, None))?;
+                    let y = self.core.in_pool(|| tier.engine.run(&input, None))?;
                     Ok(Tensor::from_data(
                         TensorData::new(y.values, [1, 3, y.height, y.width]),
                         (&x.device(), DType::F32),

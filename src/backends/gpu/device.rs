@@ -1,7 +1,7 @@
 //! [`Gpu`]: an open wgpu device, with CubeCL on it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use cubecl::future::block_on;
@@ -32,22 +32,22 @@ const CLOSING_PATIENCE: Duration = Duration::from_secs(60);
 /// rawburn opens the device and lends it, since its kernels need extensions that a host would not know to enable.
 /// Dropping its last clone waits for work in flight, and frees what is on the device.
 #[derive(Clone)]
-pub struct Gpu(Arc<Opened>);
+pub struct Gpu(Arc<OpenDevice>);
 
-struct Opened {
+struct OpenDevice {
     info: AdapterInfo,
+    /// The work that a wait last gave up on.
+    overdue: Mutex<Option<Submission>>,
     stream: Stream,
     /// Last, since it waits for every client to be gone.
     registration: Registration,
 }
 
-impl Drop for Opened {
+impl Drop for OpenDevice {
     fn drop(&mut self) {
         // A driver that is still at work when the process ends can crash it.
-        if !*self.registration.stuck.get_mut() {
-            let idle = contain(|| self.wait(&self.submitted(), None, CLOSING_PATIENCE));
-            *self.registration.stuck.get_mut() = idle.is_err();
-        }
+        self.registration.busy =
+            self.overdue_for().is_some() || contain(|| self.wait(&self.submitted(), None, CLOSING_PATIENCE)).is_err();
     }
 }
 
@@ -81,8 +81,8 @@ impl Gpu {
                 RuntimeOptions { tasks_max: LAUNCHES_PER_SUBMISSION, memory_config: MemoryConfiguration::default() };
             let name = cubecl::wgpu::try_init_device(setup.clone(), options).map_err(unavailable)?;
             let stream = Stream::new(cubecl::Device::from(name.clone()).client());
-            let registration = Registration { name, setup, lent: false.into(), stuck: false.into() };
-            Ok(Self(Arc::new(Opened { info, stream, registration })))
+            let registration = Registration { name, setup, lent: false.into(), busy: false };
+            Ok(Self(Arc::new(OpenDevice { info, overdue: Mutex::default(), stream, registration })))
         })
     }
 
@@ -121,9 +121,13 @@ impl Gpu {
         &self.0.stream
     }
 
-    /// Whether a wait for the device has run out.
+    /// The age of work that timed out and is still unfinished. Until it ends, a call with no time limit could hang.
+    pub(crate) fn overdue_for(&self) -> Option<Duration> {
+        self.0.overdue_for()
+    }
+
     pub(super) fn is_stuck(&self) -> bool {
-        self.0.registration.stuck.load(Ordering::Relaxed)
+        self.overdue_for().is_some()
     }
 
     /// Runs `work` with the client, on rawburn's stream.
@@ -148,7 +152,7 @@ impl Gpu {
         let value = calls(self.device());
         match [validation, internal, memory].map(|scope| block_on(scope.pop())) {
             [_, _, Some(_)] => Err(DeviceError::OutOfMemory { bytes }),
-            [Some(error), ..] | [_, Some(error), _] => Err(DeviceError::Lost { cause: error.to_string() }),
+            [Some(error), ..] | [_, Some(error), _] => Err(DeviceError::lost(error)),
             _ => Ok(value),
         }
     }
@@ -180,21 +184,31 @@ impl Gpu {
     }
 }
 
-impl Opened {
+impl OpenDevice {
+    fn poll(&self) -> Result<(), DeviceError> {
+        self.registration.setup.device.poll(wgpu::PollType::Poll).map(drop).map_err(DeviceError::lost)
+    }
+
+    fn overdue(&self) -> MutexGuard<'_, Option<Submission>> {
+        self.overdue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn overdue_for(&self) -> Option<Duration> {
+        let work = self.overdue().clone()?;
+        // A device that cannot be polled is lost, which its next use reports.
+        (contain(|| self.poll()).is_ok() && !work.done.load(Ordering::Acquire)).then(|| work.at.elapsed())
+    }
+
     fn wait(&self, work: &Submission, deadline: Option<Instant>, timeout: Duration) -> Result<bool, DeviceError> {
         // wgpu panics if a timed wait runs out while another thread polls, so waits that may run out poll instead.
         let spin_until = Instant::now() + if self.info.software { Duration::ZERO } else { SPIN };
         loop {
-            self.registration
-                .setup
-                .device
-                .poll(wgpu::PollType::Poll)
-                .map_err(|error| DeviceError::Lost { cause: error.to_string() })?;
+            self.poll()?;
             let now = Instant::now();
             if work.done.load(Ordering::Acquire) {
                 return Ok(true);
-            } else if now - work.at > timeout || self.registration.stuck.load(Ordering::Relaxed) {
-                self.registration.stuck.store(true, Ordering::Relaxed);
+            } else if now - work.at > timeout {
+                *self.overdue() = Some(work.clone());
                 return Err(DeviceError::TimedOut { seconds: timeout.as_secs_f64() });
             } else if deadline.is_some_and(|deadline| now >= deadline) {
                 return Ok(false);
@@ -214,6 +228,7 @@ impl Opened {
 }
 
 /// Commands that the queue has.
+#[derive(Clone)]
 pub(super) struct Submission {
     done: Arc<AtomicBool>,
     at: Instant,
@@ -230,7 +245,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_unfinished_work_times_out_and_then_nobody_waits_again() {
+    fn only_unfinished_work_times_out_and_the_device_is_stuck_until_that_work_ends() {
         let Some((gpu, _turn)) = crate::backends::gpu::tests::gpu() else { return };
         let work = |done: bool| Submission { done: Arc::new(done.into()), at: Instant::now() };
         let glance = |gpu: &Gpu| gpu.wait(&work(false), Some(Instant::now()), Duration::MAX);
@@ -238,9 +253,11 @@ mod tests {
         assert_eq!(glance(&gpu), Ok(false));
         assert!(!gpu.is_stuck());
 
-        let late = gpu.wait(&work(false), None, Duration::from_millis(10));
-        assert_eq!(late, Err(DeviceError::TimedOut { seconds: 0.01 }));
+        let late = work(false);
+        assert_eq!(gpu.wait(&late, None, Duration::from_millis(10)), Err(DeviceError::TimedOut { seconds: 0.01 }));
         assert!(gpu.is_stuck());
-        assert!(matches!(glance(&gpu.clone()), Err(DeviceError::TimedOut { .. })));
+        assert_eq!(glance(&gpu.clone()), Ok(false), "each wait has its own time limit");
+        late.done.store(true, Ordering::Release);
+        assert!(!gpu.is_stuck());
     }
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::flight::{GpuFlight, TILES_IN_FLIGHT};
 use super::network::Packed;
 use super::plan::Family;
 use super::resident::{Desk, Resident};
-use super::staging::Pool;
+use super::staging::{Pool, TILES_IN_FLIGHT};
+use super::submitted::SubmittedTile;
 use super::workspace::{self, ANSWER, PIXELS, SAMPLES};
 use super::{Gpu, tensor};
 use crate::backends::{
@@ -107,7 +107,7 @@ impl Engine for GpuEngine {
     }
 
     fn start(self: Arc<Self>, source: &Source, tile: &Tile, target: &Target) -> Result<Box<dyn Flight>, DeviceError> {
-        Ok(Box::new(GpuFlight::start(self, source, tile, target)?))
+        Ok(Box::new(SubmittedTile::new(&self.gpu, &self.resident, &self.staging, self.timeout, source, tile, target)?))
     }
 
     fn tiles_in_flight(&self) -> usize {

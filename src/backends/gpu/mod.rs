@@ -3,7 +3,6 @@
 mod adapters;
 mod device;
 mod engine;
-mod flight;
 mod image;
 mod layer;
 mod network;
@@ -14,6 +13,7 @@ mod registration;
 mod resident;
 mod staging;
 mod stream;
+mod submitted;
 mod taps;
 mod tensor;
 mod tensors;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use cubecl::device_handle::DeviceHandle;
 use cubecl::wgpu::{AutoCompiler, WgpuDevice, WgpuServer, WgpuSetup};
 
-use crate::backends::contain;
+use crate::backends::{DeviceError, contain};
 
 /// Far longer than CubeCL's polling threads take to end.
 const GRACE: Duration = Duration::from_secs(1);
@@ -22,20 +22,20 @@ pub(super) struct Registration {
     pub setup: WgpuSetup,
     /// Burn's tensors may be using the device.
     pub lent: AtomicBool,
-    /// It has left work unfinished for too long, so nothing may wait for it again.
-    pub stuck: AtomicBool,
+    /// The device is still at work, so emptying it could wait for ever.
+    pub busy: bool,
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        if *self.lent.get_mut() || *self.stuck.get_mut() {
+        if *self.lent.get_mut() || self.busy {
             return;
         }
         let mut closed = CLOSED.lock().unwrap_or_else(PoisonError::into_inner);
         let emptied = contain(|| {
             closed.retain(|(at, _)| at.elapsed() < GRACE);
             DeviceHandle::<WgpuServer<AutoCompiler>>::shutdown(burn::backend::Device::to_id(&self.name));
-            self.setup.device.poll(wgpu::PollType::Poll).map_err(super::staging::lost)
+            self.setup.device.poll(wgpu::PollType::Poll).map_err(DeviceError::lost)
         });
         if let Err(error) = emptied {
             log::debug!("could not close a device: {error}");

@@ -1,13 +1,12 @@
 //! Host-visible buffers that carry one tile to the device and back. They are pooled, since making one is slow.
 
 use std::sync::mpsc::{Receiver, channel};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rayon::prelude::*;
 
-use super::Gpu;
-use super::flight::TILES_IN_FLIGHT;
+use super::device::Gpu;
 use super::pixels::{PITCH_BYTES, Uploaded};
 use crate::backends::tile::lines_per_copy;
 use crate::backends::{DeviceError, Source};
@@ -15,12 +14,11 @@ use crate::backends::{DeviceError, Source};
 /// How long a finished submission's callbacks may take on another thread that is polling.
 const CALLBACK_PATIENCE: Duration = Duration::from_secs(10);
 
+/// One tile runs while the one before comes back and the one after goes up.
+pub(super) const TILES_IN_FLIGHT: usize = 3;
+
 /// Those of one job, and one for its check tile.
 const IDLE_PAIRS: usize = TILES_IN_FLIGHT + 1;
-
-pub(super) fn lost(cause: impl ToString) -> DeviceError {
-    DeviceError::Lost { cause: cause.to_string() }
-}
 
 /// At rest, `up` is mapped and `down` is not.
 pub(super) struct Staging {
@@ -53,7 +51,7 @@ impl Staging {
     /// Copies a part of the picture into `up`.
     pub fn fill(&self, source: &Source, part: &Uploaded) -> Result<(), DeviceError> {
         let bytes = source.bytes()?;
-        let mut view = self.up.get_mapped_range_mut(..part.bytes() as u64).map_err(lost)?;
+        let mut view = self.up.get_mapped_range_mut(..part.bytes() as u64).map_err(DeviceError::lost)?;
         let (row_bytes, stride_bytes) =
             (part.columns.len() * source.pixel_bytes(), source.stride * source.format.bytes());
         let first = part.rows.start * stride_bytes + part.columns.start * source.pixel_bytes();
@@ -79,9 +77,9 @@ impl Staging {
     }
 }
 
-/// The staging pairs that are kept between tiles.
-#[derive(Default)]
-pub(super) struct Pool(Mutex<Vec<Staging>>);
+/// The staging pairs that are kept between tiles. Clones share them.
+#[derive(Clone, Default)]
+pub(super) struct Pool(Arc<Mutex<Vec<Staging>>>);
 
 impl Pool {
     fn idle(&self) -> MutexGuard<'_, Vec<Staging>> {
@@ -129,6 +127,8 @@ pub(super) struct Mapping(Receiver<Result<(), wgpu::BufferAsyncError>>);
 impl Mapping {
     /// Checks that both buffers are mapped. The submission that used them must be done.
     pub fn check(&self) -> Result<(), DeviceError> {
-        (0..2).try_for_each(|_| self.0.recv_timeout(CALLBACK_PATIENCE).map_err(lost)?.map_err(lost))
+        (0..2).try_for_each(|_| {
+            self.0.recv_timeout(CALLBACK_PATIENCE).map_err(DeviceError::lost)?.map_err(DeviceError::lost)
+        })
     }
 }

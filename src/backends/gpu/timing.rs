@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use cubecl::future::block_on;
 
 use super::GpuEngine;
-use super::staging::lost;
 use crate::backends::{DeviceError, Planes, Times};
 
 /// An idle GPU takes some tenths of a second to reach its working clock rate.
@@ -24,11 +23,11 @@ pub(super) fn time(engine: &GpuEngine, input: &Planes) -> Result<Times, DeviceEr
             Ok(started.elapsed())
         })?;
         let layer = |layer: usize| {
-            let window = desk.client.profile_start().map_err(lost)?;
+            let window = desk.client.profile_start().map_err(DeviceError::lost)?;
             let launched = (0..LAYER_REPEATS).try_for_each(|_| desk.pass(layer..layer + 1).run(None));
-            let timed = desk.client.profile_end(window).map_err(lost)?;
+            let timed = desk.client.profile_end(window).map_err(DeviceError::lost)?;
             launched.and_then(|()| engine.finish(desk))?;
-            let ticks = block_on(timed.resolve()).ok_or_else(|| lost("the device gave no timestamps"))?;
+            let ticks = block_on(timed.resolve()).ok_or_else(|| DeviceError::lost("the device gave no timestamps"))?;
             Ok(ticks.duration() / LAYER_REPEATS)
         };
         let layers =

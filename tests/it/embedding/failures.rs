@@ -44,11 +44,12 @@ fn a_device_that_is_destroyed_in_mid_photo_gives_way_or_is_reported() {
 }
 
 #[test]
-fn a_device_that_is_slower_than_its_time_limit_gives_way() {
+fn a_device_that_is_slower_than_its_time_limit_gives_way_and_still_serves_the_patient() {
     let Some((_, options)) = own_gpu() else { return };
     let patient = Denoiser::<Wgpu>::with_options(&small_net(NetKind::Bayer), &options.clone().tile(1024)).unwrap();
     let denoiser: Denoiser =
-        Denoiser::with_options(&small_net(NetKind::Bayer), &options.timeout(Duration::ZERO).tile(1024)).unwrap();
+        Denoiser::with_options(&small_net(NetKind::Bayer), &options.clone().timeout(Duration::ZERO).tile(1024))
+            .unwrap();
     let samples = noise(1024 * 1024, 2);
     let frame = Frame::bayer(&samples, 1024, 1024, Bayer::Rggb).unwrap();
     // Work that is done at the first look is never late, so ask until the device is caught at work.
@@ -59,9 +60,26 @@ fn a_device_that_is_slower_than_its_time_limit_gives_way() {
     });
     let info = denoiser.info();
     assert!(gave_way && info.warnings[0].contains("no answer"), "{info:?}");
-    // Nobody else waits for that device again.
-    let infer = || patient.infer(&samples, 512, 512);
-    assert!(in_the_end(&|| matches!(infer(), Err(Error::Device(DeviceError::TimedOut { .. })))));
+    assert_right(&patient.denoise(&frame, &unit_gain()).unwrap(), &frame);
+    assert_eq!(patient.info().warnings, [""; 0]);
+    let later = Denoiser::<Wgpu>::with_options(&small_net(NetKind::Bayer), &options).unwrap();
+    assert_eq!(later.infer(&samples[..16], 2, 2).unwrap().len(), 48);
+}
+
+#[test]
+fn a_denoiser_that_loses_its_own_device_opens_another() {
+    let Some(_) = shared_gpu() else { return };
+    let samples = noise(32 * 32, 5);
+    let frame = Frame::bayer(&samples, 32, 32, Bayer::Rggb).unwrap();
+    let options = Options::new().device("0").precision(Precision::F32);
+    for (backend, meanwhile) in [(BackendKind::Auto, Some(BackendKind::Cpu)), (BackendKind::Wgpu, None)] {
+        let denoiser: Denoiser =
+            Denoiser::with_options(&small_net(NetKind::Bayer), &options.clone().backend(backend)).unwrap();
+        denoiser.gpu().unwrap().device().destroy();
+        assert_eq!(denoiser.denoise::<f32>(&frame, &unit_gain()).ok().map(|_| denoiser.info().backend), meanwhile);
+        assert_right(&denoiser.denoise(&frame, &unit_gain()).unwrap(), &frame);
+        assert_eq!(denoiser.info().backend, BackendKind::Wgpu);
+    }
 }
 
 #[test]
@@ -84,7 +102,7 @@ fn a_program_that_ends_with_work_in_flight_ends_cleanly() {
 }
 
 #[test]
-fn f16_gives_way_to_f32_on_a_picture_past_its_range() {
+fn f16_gives_way_to_f32_for_a_picture_past_its_range_alone() {
     let Some(gpu) = shared_gpu() else { return };
     if !gpu.has_tensor_kernels() {
         return skip_gpu(&"no cooperative matrices");
@@ -99,6 +117,8 @@ fn f16_gives_way_to_f32_on_a_picture_past_its_range() {
     assert!(info.warnings[0].contains("not finite"), "{info:?}");
     let named = Denoiser::<Wgpu>::with_options(&net, &Options::new().gpu(&gpu).precision(Precision::F16)).unwrap();
     assert!(matches!(named.denoise::<u8>(&frame, &unit_gain()), Err(Error::Device(DeviceError::NotFinite))));
+    assert_eq!(auto.infer(&[0.5; 16], 2, 2).unwrap(), named.infer(&[0.5; 16], 2, 2).unwrap());
+    assert_eq!(auto.info().precision, Precision::F16);
 }
 
 #[test]

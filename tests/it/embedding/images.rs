@@ -135,13 +135,17 @@ fn an_unfit_image_is_refused_and_the_device_stays_in_use() {
 }
 
 #[test]
-fn a_sample_that_is_not_a_number_fails_its_picture_and_keeps_the_gpu() {
+fn a_sample_that_is_not_a_number_fails_its_picture_and_changes_nothing_else() {
     let Some(gpu) = crate::support::shared_gpu() else { return };
     let denoiser: Denoiser = Denoiser::with_options(&small_net(NetKind::Bayer), &Options::new().gpu(&gpu)).unwrap();
     let denoise = |sample: f32| {
         let image = buffer(&gpu, bytemuck::cast_slice(&[sample; 64]), BufferUsages::COPY_SRC);
         denoiser.denoise::<f32>(&Frame::bayer_on_gpu::<f32>((&image).into(), 8, 8, Bayer::Rggb)?, &unit_gain())
     };
-    assert!(matches!(denoise(f32::NAN), Err(Error::Device(rawburn::DeviceError::NotFinite))));
-    assert_eq!(denoise(0.5).unwrap().len(), 192);
+    let (before, answer) = (denoiser.info().to_string(), denoise(0.5).unwrap());
+    for sample in [f32::NAN, f32::INFINITY] {
+        assert!(matches!(denoise(sample), Err(Error::Input { cause, .. }) if cause.contains("NaN")));
+        assert_eq!((denoiser.info().to_string(), denoiser.info().warnings), (before.clone(), vec![]));
+    }
+    assert_eq!(denoise(0.5).unwrap(), answer);
 }

@@ -1,13 +1,13 @@
 //! Which engines a choice of backend and precision stands for, best first.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::Options;
 use super::adapters::no_adapter;
 use super::budget::DEFAULT_SIDE_CELLS;
-use super::ladder::{Opened, Step};
 use super::marker::Marker;
+use super::tier::{Opened, refuse_if_stuck};
 use crate::backends::gpu::GpuEngine;
 use crate::backends::{Host, Probe, contain};
 use crate::{BackendKind, DeviceError, Error, Gpu, Net, Precision};
@@ -20,19 +20,44 @@ const SOFTWARE_TIMEOUT: Duration = Duration::from_secs(3600);
 #[cfg(feature = "remote")]
 const REMOTE_TIMEOUT: Duration = Duration::from_secs(300);
 
-pub(super) fn steps(net: &Net, backend: BackendKind, options: &Options) -> Result<Vec<Step>, Error> {
+/// An engine that is opened when it is needed, and again if it is lost.
+pub(super) struct Candidate {
+    /// Gives `None` if this machine has no such engine and that is nothing to warn of.
+    pub open: Box<dyn Fn() -> Result<Option<Opened>, DeviceError> + Send>,
+    /// The GPU that it shares with its neighbours, which fail with it.
+    device: Option<Arc<SharedGpu>>,
+    /// Whether it takes over from a device that fails, and not only a picture that does not suit that device.
+    pub takes_over: bool,
+}
+
+impl Candidate {
+    pub fn new(open: impl Fn() -> Result<Option<Opened>, DeviceError> + Send + 'static) -> Self {
+        Self { open: Box::new(open), device: None, takes_over: true }
+    }
+
+    pub fn is_on_gpu(&self) -> bool {
+        self.device.is_some()
+    }
+
+    /// Lets go of a GPU that was lost, so that the next opening asks the driver for a new one.
+    pub fn close_device(&self) {
+        self.device.iter().for_each(|device| *device.prepared() = None);
+    }
+}
+
+pub(super) fn candidates(net: &Net, backend: BackendKind, options: &Options) -> Result<Vec<Candidate>, Error> {
     let host = |open: fn(&Net) -> Result<Host, DeviceError>| {
         let net = net.clone();
-        let open = move || Ok(Some(Opened { engine: Arc::new(open(&net)?), probe: None }));
-        Step { same_device: false, open: Box::new(open) }
+        Candidate::new(move || Ok(Some(Opened { engine: Arc::new(open(&net)?), probe: None })))
     };
     let falls_back = backend == BackendKind::Auto && options.precision != Precision::F16;
-    let shared = Arc::new(GpuSteps { net: net.clone(), options: options.clone(), falls_back, ready: OnceLock::new() });
-    let gpu = |precision, same_device| {
+    let shared =
+        Arc::new(SharedGpu { net: net.clone(), options: options.clone(), falls_back, prepared: Mutex::default() });
+    let gpu = |precision| {
         let shared = shared.clone();
-        Step { same_device, open: Box::new(move || shared.open(precision)) }
+        Candidate { device: Some(shared.clone()), ..Candidate::new(move || shared.open(precision)) }
     };
-    let mut steps = match (backend, options.precision) {
+    let mut candidates = match (backend, options.precision) {
         #[cfg(feature = "remote")]
         (BackendKind::Remote, _) => vec![remote(net, options)?],
         (BackendKind::Cpu | BackendKind::NdArray, Precision::F16) => {
@@ -40,42 +65,56 @@ pub(super) fn steps(net: &Net, backend: BackendKind, options: &Options) -> Resul
         }
         (BackendKind::Cpu, _) => vec![host(Host::cpu)],
         (BackendKind::NdArray, _) => vec![host(Host::reference)],
-        (BackendKind::Auto, Precision::Auto) => vec![gpu(Precision::F16, false), gpu(Precision::F32, true)],
-        (_, precision) => vec![gpu(precision, false)],
+        (BackendKind::Auto, Precision::Auto) => vec![gpu(Precision::F16), gpu(Precision::F32)],
+        (_, precision) => vec![gpu(precision)],
     };
-    steps.extend((falls_back && !options.one_of_several).then(|| host(Host::cpu)));
-    Ok(steps)
+    candidates.extend(falls_back.then(|| Candidate { takes_over: !options.one_of_several, ..host(Host::cpu) }));
+    Ok(candidates)
 }
 
-/// A server checks its own device, and steps down by itself.
+/// A server checks its own device, and falls back by itself.
 #[cfg(feature = "remote")]
-fn remote(net: &Net, options: &Options) -> Result<Step, Error> {
+fn remote(net: &Net, options: &Options) -> Result<Candidate, Error> {
     use crate::backends::remote::RemoteEngine;
     let peer = options.remote.clone().ok_or_else(|| Error::option("the remote backend needs a server's address"))?;
     peer.check().map_err(Error::option)?;
     let (net, precision, timeout) = (net.clone(), options.precision, options.timeout.unwrap_or(REMOTE_TIMEOUT));
     let open =
         move || Ok(Some(Opened { engine: Arc::new(RemoteEngine::new(&peer, &net, precision, timeout)?), probe: None }));
-    Ok(Step { same_device: false, open: Box::new(open) })
+    Ok(Candidate::new(open))
 }
 
 /// The device and its check tile, or `None` where the CPU is the better choice.
-type Prepared = Result<Option<(Gpu, Arc<Probe>)>, DeviceError>;
+type Prepared = Option<(Gpu, Arc<Probe>)>;
 
-/// What the GPU's steps share.
-struct GpuSteps {
+/// What the GPU's candidates share.
+struct SharedGpu {
     net: Net,
     options: Options,
-    /// Whether a later step takes over, so that a missing GPU or feature is nothing to report.
+    /// Whether a later candidate takes over, so that a missing GPU or feature is nothing to report.
     falls_back: bool,
-    ready: OnceLock<Prepared>,
+    prepared: Mutex<Option<Prepared>>,
 }
 
-impl GpuSteps {
+impl SharedGpu {
+    fn prepared(&self) -> MutexGuard<'_, Option<Prepared>> {
+        self.prepared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn open(&self, precision: Precision) -> Result<Option<Opened>, DeviceError> {
         let guarded = !self.options.selector.is_off() || self.options.gpu.is_some();
-        let _marker = Marker::place(self.options.marker_folder.as_deref().filter(|_| guarded))?;
-        let Some((gpu, probe)) = self.ready.get_or_init(|| self.prepare()).clone()? else { return Ok(None) };
+        let marker = Marker::place(self.options.marker_folder.as_deref().filter(|_| guarded))?;
+        let opened = self.build(precision)?;
+        marker.into_iter().for_each(Marker::succeed);
+        Ok(opened)
+    }
+
+    fn build(&self, precision: Precision) -> Result<Option<Opened>, DeviceError> {
+        let known = self.prepared().clone();
+        let prepared = known.map_or_else(|| self.prepare(), Ok)?;
+        *self.prepared() = Some(prepared.clone());
+        let Some((gpu, probe)) = prepared else { return Ok(None) };
+        refuse_if_stuck(&gpu)?;
         let precision = match (precision, gpu.has_tensor_kernels()) {
             (Precision::F16, false) if self.falls_back => return Ok(None),
             (Precision::Auto, true) => Precision::F16,
@@ -85,12 +124,14 @@ impl GpuSteps {
         let side = self.options.tile_cells.unwrap_or(DEFAULT_SIDE_CELLS);
         let engine = Arc::new(GpuEngine::new(&gpu, &self.net, &probe.peaks, precision, side, timeout)?);
         let opened = Opened { engine, probe: Some(probe) };
-        opened.verify(&self.options)?;
+        if !self.options.unchecked {
+            opened.self_test()?;
+        }
         Ok(Some(opened))
     }
 
     /// Opens the device while the CPU runs the check tile.
-    fn prepare(&self) -> Prepared {
+    fn prepare(&self) -> Result<Prepared, DeviceError> {
         let probe = || contain(|| Probe::new(&self.net).map(Arc::new));
         if let Some(gpu) = &self.options.gpu {
             return Ok(Some((gpu.clone(), probe()?)));

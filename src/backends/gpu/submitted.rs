@@ -1,42 +1,50 @@
 //! One tile on its way through a GPU. Several overlap their upload, their launches and their way back.
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::GpuEngine;
-use super::device::Submission;
+use super::device::{Gpu, Submission};
 use super::pixels::{HEADER_BYTES, PITCH_BYTES, Uploaded, pixel_bytes};
-use super::staging::{Mapping, Staging, lost};
+use super::resident::Resident;
+use super::staging::{Mapping, Pool, Staging};
 use super::workspace::{PIXELS, SAMPLES};
 use crate::backends::{DeviceError, Flight, Pixels, Samples, Source, Target, Tile};
 
-/// One tile runs while the one before comes back and the one after goes up.
-pub(super) const TILES_IN_FLIGHT: usize = 3;
-
-pub(super) struct GpuFlight {
+pub(super) struct SubmittedTile {
     staging: Option<Staging>,
+    pool: Pool,
     submission: Submission,
     mapping: Mapping,
     pitch_bytes: usize,
-    engine: Arc<GpuEngine>,
+    timeout: Duration,
+    /// Last, so that the device closes after all that is on it.
+    gpu: Gpu,
 }
 
-impl GpuFlight {
-    pub fn start(engine: Arc<GpuEngine>, source: &Source, tile: &Tile, target: &Target) -> Result<Self, DeviceError> {
-        let (gpu, (pitch_bytes, result_bytes)) = (&engine.gpu, pixel_bytes(&target.encoding, tile));
+impl SubmittedTile {
+    /// Queues the tile's upload, its launches and its way back.
+    pub fn new(
+        gpu: &Gpu,
+        network: &Resident,
+        pool: &Pool,
+        timeout: Duration,
+        source: &Source,
+        tile: &Tile,
+        target: &Target,
+    ) -> Result<Self, DeviceError> {
+        let (pitch_bytes, result_bytes) = pixel_bytes(&target.encoding, tile);
         let part = Uploaded::for_tile(source, tile);
         // Of a picture that is on the GPU, or stays there, only the header travels.
         let up_bytes = if matches!(source.samples, Samples::Host(_)) { part.bytes() } else { PITCH_BYTES };
         let down_bytes = if matches!(target.pixels, Pixels::Host(_)) { result_bytes } else { HEADER_BYTES };
-        let staging = engine.staging.take(gpu, up_bytes, down_bytes)?;
+        let staging = pool.take(gpu, up_bytes, down_bytes)?;
         if let Samples::Host(_) = source.samples {
             staging.fill(source, &part)?;
         }
         gpu.checked(0, |_| staging.up.unmap())?;
 
-        let cell = engine.resident.packed.net.kind().cell_side();
+        let cell = network.packed.net.kind().cell_side();
         let sides = [&tile.y, &tile.x].map(|axis| axis.seen.len() / cell);
-        let submission = engine.resident.with_desk(sides, part.bytes(), result_bytes, |desk| {
+        let submission = network.with_desk(sides, part.bytes(), result_bytes, |desk| {
             let (samples, at) = gpu.resolve(&desk.buffers[SAMPLES])?;
             gpu.submit(|encoder| match source.samples {
                 Samples::Host(_) => encoder.copy_buffer_to_buffer(&staging.up, 0, &samples, at, up_bytes as u64),
@@ -52,19 +60,27 @@ impl GpuFlight {
             })
         })?;
         let mapping = staging.request(gpu)?;
-        Ok(Self { staging: Some(staging), submission, mapping, pitch_bytes, engine })
+        Ok(Self {
+            staging: Some(staging),
+            pool: pool.clone(),
+            submission,
+            mapping,
+            pitch_bytes,
+            timeout,
+            gpu: gpu.clone(),
+        })
     }
 }
 
-impl Flight for GpuFlight {
+impl Flight for SubmittedTile {
     fn wait(&mut self, deadline: Option<Instant>, _: Option<&rayon::ThreadPool>) -> Result<bool, DeviceError> {
-        self.engine.gpu.wait(&self.submission, deadline, self.engine.timeout)
+        self.gpu.wait(&self.submission, deadline, self.timeout)
     }
 
     fn deliver(&mut self, tile: &Tile, target: &mut Target) -> Result<(), DeviceError> {
-        let staging = self.staging.take().ok_or_else(|| lost("a tile was delivered twice"))?;
+        let staging = self.staging.take().ok_or_else(|| DeviceError::lost("a tile was delivered twice"))?;
         self.mapping.check()?;
-        let view = staging.down.get_mapped_range(..).map_err(lost)?;
+        let view = staging.down.get_mapped_range(..).map_err(DeviceError::lost)?;
         let (header, lines) = view.split_at(HEADER_BYTES);
         if header[..4] != [0; 4] {
             return Err(DeviceError::NotFinite);
@@ -76,8 +92,8 @@ impl Flight for GpuFlight {
             })?;
         }
         drop(view);
-        self.engine.gpu.checked(0, |_| staging.down.unmap())?;
-        self.engine.staging.give_back(staging);
+        self.gpu.checked(0, |_| staging.down.unmap())?;
+        self.pool.give_back(staging);
         Ok(())
     }
 }

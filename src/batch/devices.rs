@@ -125,7 +125,7 @@ impl<'a> DevicePool<'a> {
     /// Gives a device up, if the error is its own and another can take over.
     fn retire(&self, device: usize, error: &Error) -> bool {
         let reserve = self.devices.len() - 1;
-        let is_fault = matches!(error, Error::Device(error) if !matches!(error, DeviceError::WrongToken { .. }));
+        let is_fault = matches!(error, Error::Device(error) if !matches!(error, DeviceError::WrongToken { .. } | DeviceError::NotFinite));
         if device == reserve || !is_fault {
             return false;
         }

@@ -87,13 +87,22 @@ impl Config {
     pub fn from_toml(text: &str) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
         // Looked at first, since another version's fields may mean something else.
-        let table: toml::Table = toml::from_str(text).map_err(TrainError::config)?;
+        // On one line, where toml would draw the place.
+        let refusal = |error: toml::de::Error| {
+            let line = text[..error.span().unwrap_or_default().start].split('\n').count();
+            TrainError::config(format!(
+                "line {line}, {:?}: {}",
+                text.lines().nth(line - 1).unwrap_or_default(),
+                error.message()
+            ))
+        };
+        let table: toml::Table = toml::from_str(text).map_err(refusal)?;
         if let Some(version) = table.get("version").filter(|version| version.as_integer() != Some(VERSION.into())) {
             return Err(TrainError::config(format!(
                 "it has version {version}, and this release reads version {VERSION}"
             )));
         }
-        let config: Self = toml::from_str(text).map_err(TrainError::config)?;
+        let config: Self = toml::from_str(text).map_err(refusal)?;
         config.check().map(|()| config)
     }
 

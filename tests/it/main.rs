@@ -10,6 +10,8 @@ mod photos;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod process;
 mod support;
+#[cfg(all(feature = "cli", feature = "train", unix))]
+mod terminal;
 mod tiling;
 #[cfg(all(feature = "cli", feature = "train"))]
 mod training;

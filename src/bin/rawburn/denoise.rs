@@ -18,7 +18,7 @@ use crate::{
     choices,
     engine::{EngineArgs, print_warnings_of},
     interrupt::{INTERRUPTED, stop_on_interrupt},
-    print::{remark, say},
+    print::{pretty, remark},
     summary,
 };
 
@@ -144,7 +144,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     outcome.devices.iter().for_each(print_warnings_of);
     if args.json {
         let warnings: Vec<String> = warnings.try_iter().collect();
-        say!("{:#}", summary::to_json(&outcome, &warnings, seconds))?;
+        pretty(&summary::to_json(&outcome, &warnings, seconds))?;
     } else {
         remark!("{}", summary::to_line(&outcome, seconds));
     }

@@ -73,9 +73,18 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == denoise::DECODER_ARGUMENT) {
         return ExitCode::from(u8::from(rawburn::raw::serve_decoder().is_err()));
     }
-    run(Cli::parse().command).unwrap_or_else(|error| {
+    print::escape_panics();
+    run(parse().command).unwrap_or_else(|error| {
         remark!("error: {error:#}");
         ExitCode::FAILURE
+    })
+}
+
+/// clap quotes the arguments that it refuses, so its message is made again from escaped ones.
+fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        let escaped = std::env::args_os().map(|argument| print::escaped(&argument.to_string_lossy()));
+        Cli::try_parse_from(escaped).err().unwrap_or(error).exit()
     })
 }
 

@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rawburn::Net;
 use serde_json::json;
 
-use crate::print::{JSON_VERSION, say};
+use crate::print::{JSON_VERSION, pretty, say};
 use crate::store::{PUBLISHED, Published};
 
 #[derive(clap::Args)]
@@ -27,10 +27,10 @@ enum Action {
         #[arg(value_parser = PUBLISHED.map(|model| model.name), ignore_case = true)]
         name: String,
         /// Download from this address, such as a mirror
-        #[arg(long, env = "RAWBURN_MODEL_URL")]
+        #[arg(long, env = "RAWBURN_MODEL_URL", hide_env_values = true)]
         url: Option<String>,
         /// Expect this SHA-256 in place of the published file's
-        #[arg(long, value_name = "HEX", env = "RAWBURN_MODEL_SHA256")]
+        #[arg(long, value_name = "HEX", env = "RAWBURN_MODEL_SHA256", hide_env_values = true)]
         sha256: Option<String>,
     },
 }
@@ -57,7 +57,7 @@ fn list(as_json: bool) -> Result<()> {
         models.push(json!({"name": name, "networks": networks, "licence": licence, "status": status, "path": path}));
     }
     if as_json {
-        return Ok(say!("{:#}", json!({"version": JSON_VERSION, "models": models}))?);
+        return Ok(pretty(&json!({"version": JSON_VERSION, "models": models}))?);
     }
     say!("{:<16}{:<16}{:<20}STATUS", "NAME", "NETWORKS", "LICENCE")?;
     for model in &models {
@@ -73,7 +73,9 @@ fn list(as_json: bool) -> Result<()> {
 fn install(name: &str, url: Option<&str>, sha256: Option<&str>) -> Result<()> {
     let model = Published::named(name).context("no such model")?;
     let url = url.unwrap_or(model.url);
-    say!("Licence: {}\n{}\n\nDownloading {url}", model.licence, model.terms)?;
+    say!("Licence: {}", model.licence)?;
+    model.terms.lines().try_for_each(|line| say!("{line}"))?;
+    say!("\nDownloading {url}")?;
     let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{wide_bar} {bytes}, {eta} left")?);
     let folder = model.install(url, sha256.unwrap_or(model.sha256), |done, total| {
         total.into_iter().for_each(|total| bar.set_length(total));

@@ -21,25 +21,18 @@ pub fn count(summary: &Summary, name: &str) -> usize {
     summary.reports.iter().filter(|report| status(report) == name).count()
 }
 
-/// A file's name may hold anything, and a terminal acts on control characters.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|letter| if letter.is_control() { letter.escape_default().collect() } else { letter.to_string() })
-        .collect()
-}
-
 pub fn print_file(report: &Report, json: bool) {
     let (source, result) = (report.source.display(), report.result.display());
-    report.warnings.iter().for_each(|warning| remark!("{}", printable(&format!("warning: {source}: {warning}"))));
+    report.warnings.iter().for_each(|warning| remark!("warning: {source}: {warning}"));
     let line = match &report.outcome {
         Outcome::Failed(RawError::Interrupted) => return,
-        Outcome::Failed(error) => return remark!("{}", printable(&format!("error: {source}: {error}"))),
+        Outcome::Failed(error) => return remark!("error: {source}: {error}"),
         _ if json => return,
         Outcome::Kept => format!("{source}: kept {result}, which exists; --overwrite replaces it"),
         _ => format!("{source} -> {result}"),
     };
     // A reader that has gone away is no reason to stop the batch.
-    say!("{}", printable(&line)).unwrap_or_default();
+    say!("{line}").unwrap_or_default();
 }
 
 /// The last line of a run.

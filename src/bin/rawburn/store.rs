@@ -11,13 +11,15 @@ use anyhow::{Context, Result, bail, ensure};
 use etcetera::BaseStrategy;
 use rawburn::{Net, NetKind};
 use sha2::{Digest, Sha256};
+use ureq::tls::{RootCerts, TlsConfig};
 
 /// The most bytes in a download.
 const MAX_BYTES: u64 = 1_000_000_000;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a server or a proxy may stay silent, at any stage.
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Enough for RawNIND at 16 kB/s.
+/// Ends a trickle that never stalls. It is enough for RawNIND at 16 kB/s.
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// A model that others publish.
@@ -107,8 +109,14 @@ fn is_network(path: &Path) -> bool {
 
 /// Gives the SHA-256 of what was written.
 fn download(url: &str, file: &mut File, tell: impl Fn(u64, Option<u64>)) -> Result<String> {
-    let config = ureq::config::Config::builder().timeout_connect(Some(CONNECT_TIMEOUT));
-    let config = config.timeout_recv_response(Some(CONNECT_TIMEOUT)).timeout_global(Some(DOWNLOAD_TIMEOUT));
+    // ureq reads the proxy variables by itself.
+    let config = ureq::config::Config::builder()
+        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .timeout_resolve(Some(STALL_TIMEOUT))
+        .timeout_connect(Some(STALL_TIMEOUT))
+        .timeout_per_read(Some(STALL_TIMEOUT))
+        .timeout_per_write(Some(STALL_TIMEOUT))
+        .timeout_global(Some(DOWNLOAD_TIMEOUT));
     let body = config.build().new_agent().get(url).call()?.into_body();
     let (total, mut done, mut hash) = (body.content_length(), 0, Sha256::new());
     let (mut reader, mut buffer) = (body.into_reader(), vec![0; 1 << 16]);

@@ -1,8 +1,8 @@
 //! `rawburn models`, against a server of the test's own on the loopback interface.
 
 use std::{
-    io::{BufRead, BufReader, Cursor, Write},
-    net::TcpListener,
+    io::{self, BufRead, BufReader, Cursor, Read, Write},
+    net::{SocketAddr, TcpListener, TcpStream},
     process::Command,
 };
 
@@ -32,28 +32,53 @@ pub fn package() -> Vec<u8> {
     zip(&[("nind/config.json", b"{}"), ("nind/model_bayer.onnx", &bayer), ("nind/model_linear.onnx", &linear)])
 }
 
-fn rawburn(scratch: &Scratch, arguments: &[&str]) -> (Option<i32>, String) {
+/// With no proxy or certificate settings but these.
+fn rawburn_with(scratch: &Scratch, arguments: &[&str], variables: &[(&str, &str)]) -> (Option<i32>, String) {
     let mut command = Command::new(RAWBURN);
-    for proxy in ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"] {
-        command.env_remove(proxy).env_remove(proxy.to_lowercase());
+    for name in ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"] {
+        command.env_remove(name).env_remove(name.to_lowercase());
     }
-    outcome(command.args(arguments).current_dir(scratch.path()).env("RAWBURN_MODELS", scratch.path().join("store")))
+    command.envs(variables.iter().copied()).env("RAWBURN_MODELS", scratch.path().join("store"));
+    outcome(command.args(arguments).current_dir(scratch.path()))
+}
+
+fn rawburn(scratch: &Scratch, arguments: &[&str]) -> (Option<i32>, String) {
+    rawburn_with(scratch, arguments, &[])
+}
+
+fn install_from(scratch: &Scratch, url: &str, expected: &[u8], variables: &[(&str, &str)]) -> (Option<i32>, String) {
+    let sha256 = format!("{:X}", Sha256::digest(expected));
+    rawburn_with(scratch, &["models", "install", "rawnind", "--url", url, "--sha256", &sha256], variables)
+}
+
+/// The address of a server that gives its first client to `serve`.
+fn listen(serve: impl FnOnce(TcpStream) -> io::Result<()> + Send + 'static) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || serve(listener.accept()?.0));
+    address
+}
+
+/// The first line of a request, once all of it has come.
+fn request(stream: &TcpStream) -> String {
+    let lines = BufReader::new(stream).lines().map_while(Result::ok);
+    lines.take_while(|line| !line.is_empty()).reduce(|first, _| first).unwrap_or_default()
+}
+
+fn response(status: u16, length: usize, body: &[u8]) -> Vec<u8> {
+    [format!("HTTP/1.1 {status} Status\r\nContent-Length: {length}\r\n\r\n").as_bytes(), body].concat()
+}
+
+fn answering(response: Vec<u8>) -> SocketAddr {
+    listen(move |mut stream| {
+        request(&stream);
+        stream.write_all(&response)
+    })
 }
 
 /// Installs from a server that answers once, with this status, length and body.
 fn install(scratch: &Scratch, status: u16, length: usize, body: &[u8], expected: &[u8]) -> (Option<i32>, String) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/model.dtmodel", listener.local_addr().unwrap());
-    let response = [format!("HTTP/1.1 {status} Status\r\nContent-Length: {length}\r\n\r\n").as_bytes(), body].concat();
-    std::thread::spawn(move || {
-        let (mut stream, _) = listener.accept().unwrap();
-        BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-        stream.write_all(&response)
-    });
-    rawburn(
-        scratch,
-        &["models", "install", "rawnind", "--url", &url, "--sha256", &format!("{:X}", Sha256::digest(expected))],
-    )
+    install_from(scratch, &format!("http://{}/model.dtmodel", answering(response(status, length, body))), expected, &[])
 }
 
 #[test]
@@ -104,4 +129,95 @@ fn a_members_name_cannot_lead_out_of_the_store() {
     let (scratch, package) = (Scratch::new(), zip(&[("../../../out.onnx", &nets::identity(1.0, ColourSpace::Camera))]));
     assert_eq!(install(&scratch, 200, package.len(), &package, &package).0, Some(0));
     assert_eq!(scratch.files(""), ["store/rawnind/out.onnx"]);
+}
+
+#[test]
+fn a_download_goes_through_the_proxy_that_the_environment_names() {
+    let (scratch, package) = (Scratch::new(), package());
+    let served = || response(200, package.len(), &package);
+    for (variable, scheme) in [("HTTP_PROXY", "http"), ("all_proxy", "socks5")] {
+        // Only the proxy has the package.
+        let (server, served) = (answering(response(404, 0, b"")), served());
+        let proxy = listen(move |mut stream| {
+            if scheme == "http" {
+                assert_eq!(request(&stream), format!("CONNECT {server} HTTP/1.1"));
+                stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+            } else {
+                // A greeting with one method, and then a request for an IPv4 address.
+                stream.read_exact(&mut [0; 3]).and_then(|()| stream.write_all(&[5, 0]))?;
+                stream.read_exact(&mut [0; 10]).and_then(|()| stream.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]))?;
+            }
+            request(&stream);
+            stream.write_all(&served)
+        });
+        let variables = [(variable, &*format!("{scheme}://{proxy}"))];
+        let (status, said) = install_from(&scratch, &format!("http://{server}/m"), &package, &variables);
+        assert_eq!(status, Some(0), "{scheme}: {said}");
+    }
+    let (server, proxy) = (answering(served()), format!("http://{}", answering(response(403, 0, b""))));
+    let variables = [("HTTP_PROXY", &*proxy), ("NO_PROXY", "127.0.0.1")];
+    assert_eq!(install_from(&scratch, &format!("http://{server}/m"), &package, &variables).0, Some(0));
+}
+
+/// It takes the 30 seconds that the command waits. Each server stays silent until its client leaves.
+#[test]
+fn a_download_that_stalls_at_any_stage_times_out() {
+    let stalling = |start: Vec<u8>| {
+        listen(move |mut stream| {
+            stream.read_exact(&mut [0]).and_then(|()| stream.write_all(&start))?;
+            // A client that outlasts this is told of the end, and not of a time-out.
+            stream.set_read_timeout(Some(std::time::Duration::from_secs(300)))?;
+            io::copy(&mut stream, &mut io::sink()).map(drop)
+        })
+    };
+    let cases = [
+        ("https", Vec::new(), None),
+        ("http", Vec::new(), None),
+        ("http", response(200, 1000, b"a beginning"), None),
+        ("http", Vec::new(), Some("http")),
+        ("http", Vec::new(), Some("socks5")),
+    ];
+    std::thread::scope(|scope| {
+        for (scheme, start, proxy) in cases {
+            scope.spawn(move || {
+                let (scratch, server) = (Scratch::new(), stalling(start));
+                let proxy = proxy.map(|scheme| format!("{scheme}://{server}"));
+                let variables = Vec::from_iter(proxy.as_deref().map(|proxy| ("ALL_PROXY", proxy)));
+                let (status, said) = install_from(&scratch, &format!("{scheme}://{server}/m"), b"", &variables);
+                assert!(status == Some(1) && said.contains("timeout"), "{scheme} through {proxy:?}: {said}");
+                assert!(scratch.files("store").is_empty());
+            });
+        }
+    });
+}
+
+/// Other systems keep their certificates where a test has no business.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_server_is_trusted_if_the_system_trusts_its_authority() {
+    let (scratch, package) = (Scratch::new(), package());
+    scratch.write("m", &package);
+    let openssl = |arguments: &str| {
+        let mut command = Command::new("openssl");
+        command.args(arguments.split(' ')).current_dir(scratch.path());
+        command
+    };
+    let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+    let signed = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    for arguments in [
+        format!("{new} -subj /CN=Authority -keyout ca.key -out ca.pem"),
+        format!("{new} -subj /CN=Other -keyout other.key -out other.pem"),
+        format!("{new} -subj /CN=Server -keyout server.key -out server.pem {signed}"),
+    ] {
+        let Some(_) = super::fixtures::programs::run(&mut openssl(&arguments)) else { return };
+    }
+    let mut server = openssl("s_server -accept 127.0.0.1:0 -cert server.pem -key server.key -WWW");
+    let mut server = server.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::null()).spawn().unwrap();
+    let mut lines = BufReader::new(server.stdout.take().unwrap()).lines().map_while(Result::ok);
+    let url = lines.find_map(|line| Some(format!("https://{}/m", line.strip_prefix("ACCEPT ")?))).unwrap();
+    let [other, own] =
+        ["other.pem", "ca.pem"].map(|file| install_from(&scratch, &url, &package, &[("SSL_CERT_FILE", file)]));
+    server.kill().and_then(|()| server.wait()).unwrap();
+    assert!(other.0 == Some(1) && other.1.contains("certificate"), "{other:?}");
+    assert_eq!(own.0, Some(0), "{own:?}");
 }

@@ -6,6 +6,9 @@
 //! | `parameters` | Each convolution's weights and then its biases, in the order of execution and at the network's own scale |
 //! | `momentum` | Muon's, in the same order |
 //! | `measured` | The parameters at which the whitening was last measured, which gives it again; empty before the first |
+//!
+//! Version 2 has one checksum, of the record's text and the tensors, beside the record. Version 1 had one of the tensors
+//! alone, inside it.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -23,9 +26,10 @@ use crate::Net;
 use crate::backends::contain;
 use crate::raw::save_bytes;
 
-const VERSION: &str = "1";
+const VERSION: &str = "2";
 const VERSION_KEY: &str = "rawburn.checkpoint";
 const RECORD_KEY: &str = "rawburn.run";
+const CHECKSUM_KEY: &str = "rawburn.checksum";
 const TENSORS: [(&str, Dtype); 4] =
     [("start", Dtype::U8), ("parameters", Dtype::F32), ("momentum", Dtype::F32), ("measured", Dtype::F32)];
 /// Four times the largest network, and the largest header.
@@ -35,9 +39,15 @@ const LARGEST_FILE: u64 = 4_100_000_000;
 struct Record {
     config: Config,
     history: History,
-    /// Checksums of the run's source files, and of the tensors in this one.
+    /// The checksum of the run's source files.
     data: u32,
-    state: u32,
+    /// Version 1's checksum.
+    #[serde(skip_serializing)]
+    state: Option<u32>,
+}
+
+fn whole_checksum(record: &str, tensors: [&[u8]; 4]) -> String {
+    checksum(std::iter::once(record.as_bytes()).chain(tensors)).to_string()
 }
 
 /// A stored run. It holds all that is needed to go on, but for the pictures.
@@ -62,21 +72,25 @@ impl Checkpoint {
         let (_, header) = SafeTensors::read_metadata(&bytes).map_err(|error| damaged(&error))?;
         let entry = |key| header.metadata().as_ref().and_then(|entries| entries.get(key)).map(String::as_str);
         match entry(VERSION_KEY) {
-            Some(VERSION) => {}
+            Some("1" | VERSION) => {}
             Some(other) => {
-                let cause = format!("has version {other}, and this release reads version {VERSION}");
+                let cause = format!("has version {other}, and this release reads versions 1 and {VERSION}");
                 return Err(TrainError::checkpoint(path, cause));
             }
             None => return Err(TrainError::checkpoint(path, "was not written by `rawburn train`")),
         }
-        let record: Record =
-            serde_json::from_str(entry(RECORD_KEY).unwrap_or_default()).map_err(|error| damaged(&error))?;
+        let text = entry(RECORD_KEY).unwrap_or_default();
+        let record: Record = serde_json::from_str(text).map_err(|error| damaged(&error))?;
         let tensors = SafeTensors::deserialize(&bytes).map_err(|error| damaged(&error))?;
         let [start, parameters, momentum, measured] =
             TENSORS.map(|(name, _)| tensors.tensor(name).map(|tensor| tensor.data()).map_err(|error| damaged(&error)));
         let parts @ [start, parameters, momentum, measured] = [start?, parameters?, momentum?, measured?];
         let expected = record.history.measured_at().map_or(0, |_| parameters.len());
-        if checksum(parts) != record.state || parameters.len() != momentum.len() || measured.len() != expected {
+        let is_whole = match entry(VERSION_KEY) {
+            Some(VERSION) => entry(CHECKSUM_KEY) == Some(&whole_checksum(text, parts)),
+            _ => record.state == Some(checksum(parts)),
+        };
+        if !is_whole || parameters.len() != momentum.len() || measured.len() != expected {
             return Err(damaged(&"its checksum is wrong"));
         }
         let start = Net::from_onnx(start).map_err(|error| damaged(&error))?;
@@ -128,9 +142,11 @@ impl Trainer {
         let [parameters, momentum, measured] = [&parameters[..], &momentum, &measured].map(bytemuck::cast_slice);
         let parts = [&start[..], parameters, momentum, measured];
         let (config, history) = (self.config.clone(), self.history.clone());
-        let record = Record { config, history, data: self.data_checksum, state: checksum(parts) };
+        let record = Record { config, history, data: self.data_checksum, state: None };
         let record = serde_json::to_string(&record).expect("a record is plain data");
-        let metadata = HashMap::from([(VERSION_KEY.into(), VERSION.into()), (RECORD_KEY.into(), record)]);
+        let metadata =
+            [(CHECKSUM_KEY, whole_checksum(&record, parts)), (VERSION_KEY, VERSION.into()), (RECORD_KEY, record)];
+        let metadata = HashMap::from(metadata.map(|(key, value)| (key.to_owned(), value)));
         let views = TENSORS.into_iter().zip(parts).map(|((name, dtype), bytes)| {
             let shape = vec![8 * bytes.len() / dtype.bitsize()];
             (name, TensorView::new(dtype, shape, bytes).expect("the shape is the length"))

@@ -1,5 +1,6 @@
 //! Training and evaluation, through the library and the command.
 
+mod checkpoints;
 mod command;
 mod gradients;
 mod raws;

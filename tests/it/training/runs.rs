@@ -108,10 +108,10 @@ fn a_checkpoint_of_another_run_or_a_damaged_one_is_refused_by_name() {
     let bytes = std::fs::read(&path).unwrap();
     let (key, mut flipped, mut later) = (br#""rawburn.checkpoint":""#, bytes.clone(), bytes.clone());
     flipped[bytes.len() - 40] ^= 1;
-    later[bytes.windows(key.len()).position(|window| window == key).unwrap() + key.len()] = b'2';
+    later[bytes.windows(key.len()).position(|window| window == key).unwrap() + key.len()] = b'3';
     let files = [
         (flipped, "checksum"),
-        (later, "version 2"),
+        (later, "version 3"),
         (bytes[..bytes.len() - 1].into(), "damaged"),
         (net.to_safetensors(), "not written by"),
     ];
@@ -143,7 +143,7 @@ fn settings_are_read_as_people_save_them_and_wrong_ones_are_named() {
     assert_eq!(Config::from_toml(&toml::to_string(&config).unwrap()).unwrap(), config);
     let faults = [
         ("stepz = 1", "stepz"),
-        ("version = 2\nsteps = 'many'", "version 2"),
+        ("version = 2\nsteps = 'many'", "version 3"),
         ("rate = nan", "rate is NaN"),
         ("batch = 0", "batch is 0"),
         ("batch = 4096\ncrop = 2048", "batch x crop x crop"),

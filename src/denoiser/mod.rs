@@ -31,6 +31,7 @@ pub use options::Options;
 pub use pending::Pending;
 pub use timing::{LayerTime, Timing};
 
+use crate::backends::cpu::useful_threads;
 use crate::backends::{Engine, contain, within};
 use crate::tiles::Geometry;
 use crate::{Auto, Backend, BackendKind, DeviceError, Error, Gpu, Info, Net};
@@ -112,7 +113,7 @@ impl<B: Backend> Denoiser<B> {
             if !(1..=MAX_THREADS).contains(&threads) {
                 return Err(Error::option(format!("{threads} threads: the range is 1 to {MAX_THREADS}")));
             }
-            let built = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+            let built = rayon::ThreadPoolBuilder::new().num_threads(useful_threads(threads)).build();
             built.map_err(|error| Error::option(format!("{threads} threads: {error}")))
         });
         let pool = pool.transpose()?;

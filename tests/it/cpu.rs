@@ -25,6 +25,18 @@ fn the_number_of_threads_changes_no_bit() {
     }
 }
 
+/// Each worker has scratch memory, so a tile's bytes tell how many there are.
+#[test]
+fn threads_far_past_the_cores_are_not_used() {
+    let (net, options) = (crate::support::small_net(NetKind::Bayer), Options::new().tile(64));
+    let bytes = |options: Options| Denoiser::<Cpu>::with_options(&net, &options).unwrap().info().bytes_per_tile;
+    let cores = std::thread::available_parallelism().unwrap().get().max(8);
+    let expected = bytes(options.clone().threads(cores));
+    assert!(bytes(options.clone().threads(1)) < expected);
+    assert_eq!(bytes(options.clone().threads(1024)), expected);
+    assert_eq!(ThreadPoolBuilder::new().num_threads(4 * cores).build().unwrap().install(|| bytes(options)), expected);
+}
+
 #[test]
 fn tasks_of_one_pool_share_a_denoiser_at_different_sizes() {
     let denoiser = Denoiser::<Cpu>::new(&RandomNet::new(NetKind::Bayer).widths(&[12, 40]).build().unwrap()).unwrap();

@@ -46,3 +46,15 @@ fn output_that_cannot_be_written_is_no_panic() {
         assert_eq!(command.status().unwrap().code(), Some(1), "{arguments}");
     }
 }
+
+#[test]
+fn a_thousand_threads_are_as_many_as_the_cores() {
+    let engine = |threads: usize| {
+        let arguments = format!("bench --backend cpu --photo 0.001 --tile 256 --json --threads {threads}");
+        let output = Command::new(RAWBURN).args(arguments.split(' ')).output().unwrap();
+        serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["engine"]["bytes_per_tile"]
+            .as_u64()
+            .unwrap()
+    };
+    assert_eq!(engine(1000), engine(std::thread::available_parallelism().unwrap().get()));
+}

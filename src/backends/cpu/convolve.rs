@@ -11,8 +11,8 @@ use super::isa::{load, store};
 use super::lookahead::Lookahead;
 use super::map::Map;
 use super::matrix::{Product, ROW_STEP};
+use super::pool::{Job, Shared};
 use super::regions::with_border;
-use super::team::{Job, Shared};
 use super::weights::Packed;
 use super::winograd::{BLOCK, PATCH, POINTS, gather, spread};
 

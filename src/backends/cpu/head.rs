@@ -9,7 +9,7 @@ use super::batches::Run;
 use super::lookahead::Lookahead;
 use super::map::{Map, Region};
 use super::matrix::Product;
-use super::team::Shared;
+use super::pool::Shared;
 use super::weights::Packed;
 
 pub(super) const COLOURS: usize = 3;

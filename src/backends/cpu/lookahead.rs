@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::isa::{LINE, prefetch};
 use super::map::Map;
-use super::team::Shared;
+use super::pool::Shared;
 
 #[derive(Default)]
 pub(super) struct Lookahead {

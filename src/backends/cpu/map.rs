@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::isa::LINE;
-use super::team::Shared;
+use super::pool::Shared;
 use super::winograd::BLOCK;
 use crate::backends::Planes;
 

@@ -9,8 +9,8 @@ mod map;
 mod matrix;
 mod memory;
 mod pass;
+mod pool;
 mod regions;
-mod team;
 #[cfg(test)]
 mod tests;
 mod upsample;
@@ -26,8 +26,9 @@ use self::isa::Isa;
 use self::map::Region;
 use self::memory::{Spares, parallel_zeros};
 use self::pass::{Means, Pass};
+use self::pool::WorkerPool;
+pub(crate) use self::pool::useful_threads;
 use self::regions::Regions;
-use self::team::Team;
 use self::weights::Weights;
 use super::{DeviceError, Planes, Watcher};
 use crate::net::Net;
@@ -64,7 +65,7 @@ impl CpuNet {
 
     fn bytes(&self, height: usize, width: usize, kept: Region) -> u64 {
         let regions = Regions::new(&self.net, height, width, kept);
-        let needs = Pass::rehearse(self, &regions, rayon::current_num_threads());
+        let needs = Pass::rehearse(self, &regions, pool::workers());
         let output = COLOURS * kept.height * kept.width * self.net.kind().cell_side().pow(2);
         4 * (needs.map_floats + needs.scratch_floats + output) as u64
     }
@@ -94,12 +95,12 @@ impl CpuNet {
         let mut values = parallel_zeros(COLOURS * height * width)?;
         if !values.is_empty() {
             let regions = Regions::new(&self.net, input.height, input.width, kept);
-            let workers = rayon::current_num_threads();
+            let workers = pool::workers();
             let needs = Pass::rehearse(self, &regions, workers);
             self.spares.lend(needs.scratch_floats + needs.map_floats, |workspace| {
                 let (scratch, maps) = workspace.split_at_mut(needs.scratch_floats);
-                let team = Team { isa: self.isa, workers, scratch };
-                Pass::run(self, &regions, Means { input, maps, team, output: &mut values }, watcher)
+                let pool = WorkerPool { isa: self.isa, workers, scratch };
+                Pass::run(self, &regions, Means { input, maps, pool, output: &mut values }, watcher)
             })??;
         }
         Ok(Planes { channels: COLOURS, height, width, values })

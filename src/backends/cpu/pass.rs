@@ -7,8 +7,8 @@ use super::head::Head;
 use super::isa::LINE;
 use super::map::Map;
 use super::memory::Arena;
+use super::pool::{Shared, WorkerPool};
 use super::regions::Regions;
-use super::team::{Shared, Team};
 use super::upsample::Upsample;
 use crate::backends::{DeviceError, Ops, Planes, Watcher, forward};
 
@@ -24,7 +24,7 @@ pub(super) struct Needs {
 pub(super) struct Means<'a> {
     pub input: &'a Planes,
     pub maps: &'a mut [f32],
-    pub team: Team<'a>,
+    pub pool: WorkerPool<'a>,
     pub output: &'a mut [f32],
 }
 
@@ -49,7 +49,7 @@ impl<'a> Pass<'a> {
         means: Means<'a>,
         watcher: Option<Watcher>,
     ) -> Result<(), DeviceError> {
-        Self::walk(cpu, regions, means.team.workers, Some(means), watcher).map(drop)
+        Self::walk(cpu, regions, means.pool.workers, Some(means), watcher).map(drop)
     }
 
     fn walk(
@@ -96,7 +96,7 @@ impl<'a> Pass<'a> {
                 }),
             };
             let (workspace, slope) = (Shared::new(means.maps), net.layers()[layer].slope);
-            means.team.run(&Convolve { workspace, weights, slope, sources, target, batches });
+            means.pool.run(&Convolve { workspace, weights, slope, sources, target, batches });
         }
         sources.iter().for_each(|source| self.arena.free(source.offset));
     }
@@ -123,7 +123,7 @@ impl Ops for Pass<'_> {
         let weights = self.cpu.layers[layer].up.as_ref().expect("a merging layer has a transposed convolution");
         let up = self.place(Map::new(low.region.doubled(), weights.bias.len(), self.cpu.lanes));
         if let Some(means) = &mut self.means {
-            means.team.run(&Upsample { workspace: Shared::new(means.maps), weights, source: low, target: up });
+            means.pool.run(&Upsample { workspace: Shared::new(means.maps), weights, source: low, target: up });
         }
         self.arena.free(low.offset);
         let map = self.place(self.output_map(layer));

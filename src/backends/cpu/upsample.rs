@@ -7,7 +7,7 @@ use pulp::Simd;
 use super::lookahead::Lookahead;
 use super::map::Map;
 use super::matrix::{Product, ROW_GROUP, ROW_STEP};
-use super::team::{Job, Shared};
+use super::pool::{Job, Shared};
 use super::weights::Packed;
 
 /// Cells of a row in one task: enough to pay for reading the weights, few enough to stay in the first-level cache.

@@ -40,6 +40,11 @@ pub fn format() -> impl TypedValueParser<Value = Format> {
     ])
 }
 
+/// More than the cores would only wait for each other.
+pub fn threads(text: &str) -> Result<usize, std::num::ParseIntError> {
+    Ok(text.parse::<usize>()?.min(std::thread::available_parallelism().map_or(1, usize::from)))
+}
+
 fn word(name: &'static str, help: &'static str) -> PossibleValue {
     PossibleValue::new(name).help(help)
 }

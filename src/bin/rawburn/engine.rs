@@ -33,8 +33,8 @@ pub struct EngineArgs {
     /// A budget for the network's working memory, such as 512M or 2G
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<u64>,
-    /// How many CPU threads to use [default: all]
-    #[arg(long, value_name = "N")]
+    /// How many CPU threads to use, at most one for each core [default: all]
+    #[arg(long, value_name = "N", value_parser = choices::threads)]
     pub threads: Option<usize>,
 }
 

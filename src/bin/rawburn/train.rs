@@ -51,7 +51,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     args.engine
         .threads
-        .map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads.min(1024)).build_global())
+        .map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build_global())
         .transpose()?;
     let from = args.engine.model.as_deref().unwrap_or(Path::new(DEFAULT));
     let replaces = from.canonicalize().is_ok_and(|from| args.output.canonicalize().is_ok_and(|output| output == from));

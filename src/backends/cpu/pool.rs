@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,22 @@ use super::isa::Isa;
 /// How long a worker waits for the others before it goes back to the pool. There it would soon sleep, and waking it for
 /// the next layer can take as long as a small layer does.
 const STAY_AWAKE: Duration = Duration::from_micros(1000);
+
+/// So few cost little on any machine, and let a small one test how work is shared.
+const HARMLESS_THREADS: usize = 8;
+
+/// The threads that are worth having, of those that were asked for. Past the cores they only take turns, and each waits
+/// for all the others at the end of every layer.
+pub(crate) fn useful_threads(threads: usize) -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(usize::MAX, usize::from));
+    threads.min(HARMLESS_THREADS.max(*CORES))
+}
+
+/// How many workers share a layer, in rayon's current pool.
+pub(super) fn workers() -> usize {
+    useful_threads(rayon::current_num_threads())
+}
 
 /// Floats that several threads use at once, each writing places that no other touches.
 #[derive(Clone, Copy)]
@@ -47,13 +64,13 @@ pub(super) trait Job: Sync {
 }
 
 /// The threads of a run, each with scratch memory of its own.
-pub(super) struct Team<'a> {
+pub(super) struct WorkerPool<'a> {
     pub isa: Isa,
     pub workers: usize,
     pub scratch: &'a mut [f32],
 }
 
-impl Team<'_> {
+impl WorkerPool<'_> {
     pub fn run(&mut self, job: &impl Job) {
         let (isa, workers, tasks) = (self.isa, self.workers, job.tasks());
         // Neighbouring tasks share input, so a worker claims a run of them; runs shrink so that all end together.

@@ -12,6 +12,7 @@
 //!
 //! [`Batch`] does the same for folders, with decoding, the network and encoding overlapped.
 
+mod bmff;
 mod clipping;
 mod colour;
 mod demo;

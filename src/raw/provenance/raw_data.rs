@@ -3,6 +3,7 @@
 use std::{iter, ops::Range};
 
 use crate::raw::{
+    bmff,
     source::Source,
     tags::Tags,
     tiff::{Directory, Order, Reader, tag},
@@ -95,25 +96,10 @@ fn tiff(source: &Source) -> Option<RawData> {
     (best.sites.is_some() || total_bytes(&best.extents) >= source.len() / 4).then_some(best)
 }
 
-/// The names and contents of the ISO media boxes that follow each other in a range.
-fn boxes<'a>(source: &'a Source, mut within: Range<u64>) -> impl Iterator<Item = ([u8; 4], Range<u64>)> + 'a {
-    let next = move || {
-        let (start, name) = (within.start, source.array(within.start.checked_add(4)?).ok()?);
-        let (header, len) = match word(source, Order::Big, start)? {
-            0 => (8, within.end.checked_sub(start)?),
-            1 => (16, u64::from_be_bytes(source.array(start + 8).ok()?)),
-            len => (8, len),
-        };
-        within.start = start.checked_add(len).filter(|&end| len >= header && end <= within.end)?;
-        Some((name, start + header..within.start))
-    };
-    iter::from_fn(next).take(MAX_ENTRIES)
-}
-
 /// The pictures are in `mdat`. Canon's own box in `moov` holds the first and the EXIF directory as a TIFF file each.
 fn cr3(source: &Source) -> Option<RawData> {
     const UUID_BYTES: u64 = 16;
-    let find = |within, name: &[u8; 4]| boxes(source, within).find(|found| found.0 == *name).map(|found| found.1);
+    let find = |within, name: &[u8; 4]| bmff::find(source, within, &[name]);
     let data = find(0..source.len(), b"mdat")?;
     let canon = find(0..source.len(), b"moov").and_then(|movie| find(movie, b"uuid")).unwrap_or_default();
     let [root, exif] = [b"CMT1", b"CMT2"].map(|name| {

@@ -18,7 +18,7 @@ const MATRICES: [(u16, u16, u16); 2] = [
 pub(crate) struct Matrix(pub [[f32; 3]; 3]);
 
 impl Matrix {
-    const SRGB_TO_XYZ: Self =
+    pub const SRGB_TO_XYZ: Self =
         Self([[0.412_456, 0.357_576, 0.180_438], [0.212_673, 0.715_152, 0.072_175], [0.019_334, 0.119_192, 0.950_304]]);
     const REC2020_TO_XYZ: Self =
         Self([[0.636_958, 0.144_617, 0.168_881], [0.262_700, 0.677_998, 0.059_302], [0.0, 0.028_073, 1.060_985]]);

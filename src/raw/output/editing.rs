@@ -6,7 +6,7 @@ use exr::{meta::attribute::Chromaticities, prelude::*};
 
 use super::{
     develop::{View, to_16_bits},
-    viewing::srgb_profile,
+    icc::srgb_profile,
 };
 use crate::raw::{
     raster::Dimensions,

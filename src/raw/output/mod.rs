@@ -5,6 +5,7 @@ mod develop;
 mod dng;
 mod editing;
 mod format;
+mod icc;
 mod viewing;
 
 use std::{io::Write, path::Path};

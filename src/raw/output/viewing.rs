@@ -9,7 +9,7 @@ use image::{
 };
 use rayon::prelude::*;
 
-use super::develop::View;
+use super::{develop::View, icc::srgb_profile};
 use crate::raw::{
     memory,
     tags::Tags,
@@ -23,13 +23,6 @@ const MAX_JPEG_EXIF_BYTES: usize = u16::MAX as usize - 8;
 
 /// The white line between pictures that stand side by side.
 const GAP: usize = 8;
-
-pub fn srgb_profile() -> io::Result<Vec<u8>> {
-    let mut profile = moxcms::ColorProfile::new_srgb().encode().map_err(io::Error::other)?;
-    // A fixed date of creation, so that the same photo always gives the same bytes.
-    profile[24..36].copy_from_slice(&[7, 208, 0, 1, 0, 1, 0, 0, 0, 0, 0, 0]);
-    Ok(profile)
-}
 
 /// Views of one size, side by side, and the width of them all.
 fn render(views: &[View]) -> io::Result<(Vec<u8>, usize)> {

@@ -1,109 +1,100 @@
-//! Finds the level at which a photo clips, which may lie well under its stated white.
+//! Finds the level at which each colour really clips, which may lie well under the stated white, or over it.
 
 use rayon::prelude::*;
 
 use super::{
     dng::Levels,
     filter::Filter,
-    raster::{Count, Dimensions, Raster, with_samples},
+    plateau::{self, BIN, Plateau},
+    raster::{Count, Raster, with_samples},
+    survey::{RUN, Survey},
 };
 
-/// A sensor may clip anywhere above this share of its stated range.
-const LOWEST_CLIP: f32 = 0.85;
+/// Room for the noise on the brightest area, where that is above the stated white and not clipped.
+const NOISE_ROOM: f32 = 1.03;
 
-/// The top of the range is counted in bins of this width, which is less than any sensor's shot noise there.
-const BIN: f32 = 1.0 / 1024.0;
-const BINS: usize = ((1.0 - LOWEST_CLIP) / BIN) as usize + 1;
+/// What a file says that bears on its clipping.
+#[derive(Clone, Copy)]
+pub(super) struct Hints {
+    /// What the camera records for grey.
+    pub neutral: [f32; 3],
+    /// Whether the samples had 8 bits, which makes flat bands of every smooth sky.
+    pub coarse: bool,
+    /// The highest that white may become, as a share of the stated range.
+    pub most_reach: f32,
+}
 
-/// The bins that a clipping level may spread over, and the fewest sites that show one.
-const PLATEAU_BINS: usize = 3;
-const PLATEAU_SITES: usize = 32;
-
-/// The level at which a photo clips, and where.
+/// The levels at which a photo clips, and where.
 pub(super) struct Clipping {
-    /// The least count that is clipped, by slot of [`Levels`].
-    pub limits: [f32; 4],
-    /// That level as a share of the range.
-    pub share: f32,
-    /// Whether each row may have such a count.
+    /// The least share of the range that is clipped, by [plane](Filter::plane).
+    pub shares: [f32; 4],
+    /// Whether each row may have such a site.
     pub rows: Vec<bool>,
+    /// The range over the stated one.
+    pub reach: f32,
 }
 
 impl Clipping {
-    /// Also lowers counts above white to white: the networks have never seen any.
-    pub fn find(raster: &mut Raster, filter: &Filter, levels: &Levels) -> Self {
+    /// Raises white to take in real data above it, and lowers what is still above: the networks have never seen any.
+    pub fn find(raster: &mut Raster, filter: &Filter, levels: &mut Levels, hints: Hints) -> Self {
         let shape = raster.shape;
         with_samples!(&mut raster.samples, samples => {
-            let (peaks, histogram) = survey(samples, shape, filter, levels);
-            let hidden = plateau(&histogram, shape.len(), || is_noisy(samples, shape, filter));
-            let share = hidden.unwrap_or(1.0 - BIN);
-            let limits = std::array::from_fn(|slot| levels.count(slot, share));
-            Self { limits, share, rows: peaks.into_iter().map(|peak| peak >= lowest(limits)).collect() }
+            let survey = Survey::new(samples, shape, filter, levels);
+            let plateaus = plateau::find(&survey, hints.neutral, hints.coarse);
+            let reach = reach(&survey, &plateaus).min(hints.most_reach);
+            let shares = plateaus.map(|found| found.map_or(1.0, |plateau| plateau.foot / reach).min(1.0 - BIN));
+            let peaks = survey.into_peaks();
+            if reach > 1.0 {
+                levels.white = std::array::from_fn(|slot| levels.count(slot, reach));
+            }
+            let rows = samples.par_chunks_mut(shape.row_len()).zip(&peaks).enumerate();
+            rows.filter(|(_, (_, peaks))| peaks.iter().any(|&peak| peak > reach)).for_each(|(y, (row, _))| {
+                lower(row, std::array::from_fn(|at| Count::nearest(levels.white[Levels::slot(shape.channels, y, at)])));
+            });
+            let is_near = |peaks: &[f32; 4]| peaks.iter().zip(shares).any(|(peak, share)| peak / reach >= share - BIN);
+            Self { shares, rows: peaks.iter().map(is_near).collect(), reach }
         })
+    }
+
+    /// The least count that is clipped, for the first six samples of a row and so for every six after them.
+    pub fn limits(&self, filter: &Filter, levels: &Levels, y: usize) -> [f32; 6] {
+        std::array::from_fn(|at| levels.count(Levels::slot(filter.channels(), y, at), self.shares[filter.plane(at, y)]))
+    }
+
+    /// Sets the clipped sites to white, ahead of gains that would hide their level.
+    pub fn whiten(&self, raster: &mut Raster, filter: &Filter, levels: &Levels) {
+        let shape = raster.shape;
+        with_samples!(&mut raster.samples, samples => {
+            samples.par_chunks_mut(shape.row_len()).enumerate().filter(|(y, _)| self.rows[*y]).for_each(|(y, row)| {
+                let limits = self.limits(filter, levels, y);
+                for (at, count) in row.iter_mut().enumerate() {
+                    if Into::<f32>::into(*count) >= limits[at % 6] {
+                        *count = Count::nearest(levels.white[Levels::slot(shape.channels, y, at)]);
+                    }
+                }
+            });
+        });
     }
 }
 
-fn lowest(values: [f32; 4]) -> f32 {
-    values.into_iter().fold(f32::MAX, f32::min)
-}
-
-/// By bin and colour.
-type Histogram = [[usize; 3]; BINS];
-
-/// The highest count of each row, and a histogram of the top of the range.
-fn survey<T: Count>(samples: &mut [T], shape: Dimensions, filter: &Filter, levels: &Levels) -> (Vec<f32>, Histogram) {
-    /// Rows are searched in runs of this length, so that only bright runs are looked at sample by sample.
-    const RUN: usize = 96;
-    let floor = lowest(std::array::from_fn(|slot| levels.count(slot, LOWEST_CLIP)));
-    let mut peaks = vec![f32::MIN; shape.height];
-    let rows = samples.par_chunks_mut(shape.row_len()).zip(&mut peaks).enumerate().with_min_len(32);
-    let count_row = |mut histogram: Box<Histogram>, (y, (row, peak)): (usize, (&mut [T], &mut f32))| {
-        // Slots and colours both repeat every six samples.
-        let sites: [_; 6] = std::array::from_fn(|at| {
-            let slot = Levels::slot(shape.channels, y, at);
-            let (from, to) = (levels.count(slot, LOWEST_CLIP), levels.white[slot]);
-            let colour = if shape.channels == 3 { slot } else { filter.colour(at, y) };
-            (from, (1.0 - LOWEST_CLIP) / BIN / (to - from), T::nearest(to), colour)
-        });
-        for run in row.chunks_mut(RUN) {
-            let top = run.iter().fold(run[0], |top, &count| if count > top { count } else { top }).into();
-            *peak = peak.max(top);
-            if top < floor {
-                continue;
-            }
-            for (count, &(from, scale, white, colour)) in run.iter_mut().zip(sites.iter().cycle()) {
-                *count = if *count > white { white } else { *count };
-                let bin = ((*count).into() - from) * scale;
-                histogram[(bin as usize).min(BINS - 1)][colour] += usize::from(bin >= 0.0);
-            }
-        }
-        histogram
+/// The share of the stated range that holds all real data. Hot pixels and clipped areas alone never raise it.
+fn reach<T: Count>(survey: &Survey<T>, plateaus: &[Option<Plateau>; 4]) -> f32 {
+    let above = 1.0 + 2.0 * BIN;
+    let has_detail = |plane: usize| {
+        let real = above..plateaus[plane].map_or(f32::MAX, |plateau| plateau.foot);
+        let pairs = survey.pairs(plane, above);
+        pairs.iter().filter(|pair| pair.iter().all(|share| real.contains(share))).count() >= plateau::FEWEST_SITES
     };
-    let empty = || Box::new([[0; 3]; BINS]);
-    let histogram = rows.fold(empty, count_row).reduce(empty, |mut sum, part| {
-        sum.as_flattened_mut().iter_mut().zip(part.as_flattened()).for_each(|(sum, part)| *sum += part);
-        sum
-    });
-    (peaks, *histogram)
+    let top = |plane: usize| match plateaus[plane] {
+        Some(plateau) => plateau.level,
+        None => survey.peak(plane).min(survey.top(plane) * NOISE_ROOM),
+    };
+    let planes = 0..survey.planes();
+    if planes.clone().any(has_detail) { planes.map(top).fold(1.0, f32::max) } else { 1.0 }
 }
 
-/// The share of the range at which sites pile up with next to none above, if that is under the stated white.
-fn plateau(histogram: &Histogram, sites: usize, is_noisy: impl Fn() -> bool) -> Option<f32> {
-    let total = |bins: &[[usize; 3]]| bins.as_flattened().iter().sum::<usize>();
-    let fullest = (0..BINS).max_by_key(|&bin| total(&histogram[bin..=bin]))?;
-    let (from, to) = (fullest.checked_sub(PLATEAU_BINS / 2)?, (fullest + PLATEAU_BINS / 2 + 1).min(BINS));
-    let piled = total(&histogram[from..to]);
-    let below = total(&histogram[from.saturating_sub(PLATEAU_BINS)..from]);
-    let stands_out = piled >= PLATEAU_SITES && piled > 4 * below && piled > 50 * total(&histogram[to..]);
-    // A drawn picture's brightest patch piles up as well, but it has no noise and seldom one level in every colour.
-    let in_every_colour = (0..3).all(|colour| histogram[from..to].iter().any(|bin| bin[colour] > 0));
-    (stands_out && piled < sites && (in_every_colour || is_noisy())).then_some(LOWEST_CLIP + from as f32 * BIN)
-}
-
-/// Whether a fair part of the sites differ from both neighbours of their colour in the same direction.
-fn is_noisy<T: Count>(samples: &[T], shape: Dimensions, filter: &Filter) -> bool {
-    let step = filter.period() * shape.channels;
-    let probes = samples.windows(2 * step + 1).step_by((samples.len() / 4096) | 1);
-    let stands_out = |run: &&[T]| (run[step].into() - run[0].into()) * (run[step].into() - run[2 * step].into()) > 0.0;
-    probes.clone().filter(stands_out).count() * 20 > probes.count()
+fn lower<T: Count>(row: &mut [T], whites: [T; RUN]) {
+    for run in row.chunks_mut(RUN) {
+        run.iter_mut().zip(whites).for_each(|(count, white)| *count = if *count > white { white } else { *count });
+    }
 }

@@ -26,6 +26,17 @@ pub(super) fn for_each_pixel<T: Send>(
     out: &mut [T],
     each: impl Fn(&mut [T], [f32; 3]) + Sync,
 ) {
+    for_each_mended_pixel(photo, &[], region, out, each);
+}
+
+/// The same, with other values from 0 to 1 for the samples whose indices `mended` lists in order.
+pub(super) fn for_each_mended_pixel<T: Send>(
+    photo: &Photo,
+    mended: &[(usize, f32)],
+    region: Region,
+    out: &mut [T],
+    each: impl Fn(&mut [T], [f32; 3]) + Sync,
+) {
     let row_len = out.len() / region.height;
     let channels = row_len / region.width;
     let (first, rest) = out.split_at_mut((SQUARE - region.y % SQUARE).min(region.height) * row_len);
@@ -33,7 +44,7 @@ pub(super) fn for_each_pixel<T: Send>(
     bands.enumerate().for_each(|(band, rows)| {
         let top = (region.y / SQUARE + band) * SQUARE;
         for left in (region.x / SQUARE * SQUARE..region.x + region.width).step_by(SQUARE) {
-            let (square, stride) = square(photo, left, top);
+            let (square, stride) = square(photo, mended, left, top);
             let columns = left.max(region.x)..(left + SQUARE).min(region.x + region.width);
             for (y, row) in (top.max(region.y)..).zip(rows.chunks_mut(row_len)) {
                 let from = &square[(y - top + MARGIN) * stride + columns.start - left + MARGIN..][..columns.len()];
@@ -45,7 +56,7 @@ pub(super) fn for_each_pixel<T: Send>(
 }
 
 /// One square with its margin, and the length of its rows.
-fn square(photo: &Photo, left: usize, top: usize) -> (Vec<[f32; 3]>, usize) {
+fn square(photo: &Photo, mended: &[(usize, f32)], left: usize, top: usize) -> (Vec<[f32; 3]>, usize) {
     let (shape, period) = (photo.raster.shape, photo.filter.period());
     // Past an edge, the nearest site of the same colour stands in; a picture too small to have one gives its last.
     let places = |start: usize, side: usize| -> Vec<usize> {
@@ -63,6 +74,16 @@ fn square(photo: &Photo, left: usize, top: usize) -> (Vec<[f32; 3]>, usize) {
             values.push(photo.levels.normalise(Levels::slot(shape.channels, y, at), Into::into(row[at])));
         }
     });
+    for (row, &y) in values.chunks_mut(columns.len() * shape.channels).zip(&rows) {
+        let before = |x: usize| mended.partition_point(|&(index, _)| index < (y * shape.width + x) * shape.channels);
+        for &(index, value) in
+            &mended[before(left.saturating_sub(MARGIN))..before(shape.width.min(left + SQUARE + MARGIN))]
+        {
+            let pixels = row.chunks_mut(shape.channels).zip(&columns);
+            let pixels = pixels.filter(|(_, x)| **x == index / shape.channels % shape.width);
+            pixels.for_each(|(pixel, _)| pixel[index % shape.channels] = value);
+        }
+    }
     (photo.filter.demosaic(values, columns.len()), columns.len())
 }
 

@@ -8,9 +8,9 @@ use super::{
     demosaic,
     denoised::Scale,
     error::{RawError, Result},
-    highlights, memory,
+    highlights, hot_pixels, memory,
     provenance::Record,
-    raster::with_samples,
+    raster::{Dimensions, with_samples},
     tiff::{Value, tag},
 };
 use crate::{Backend, ColourSpace, Denoiser, Frame, Net, NetKind, Region, Request, Sample};
@@ -49,9 +49,10 @@ impl Photo {
         if !self.sensor().networks().contains(&network.net().kind()) {
             return Err(RawError::NoNetwork { sensor: self.sensor() });
         }
-        memory::refit(&mut pixels, region.width * region.height * 3)?;
+        let covered = self.covered(region, settings.strength);
+        memory::refit(&mut pixels, covered.width * covered.height * 3)?;
         if settings.strength > 0.0 {
-            self.run(network, region, Scale::of(self, settings.strength), &mut pixels)?;
+            self.run(network, covered, Scale::of(self, settings.strength), &mut pixels)?;
         }
         let mut picture = self.finish(region, pixels, settings.strength);
         let size = [self.width(), self.height()];
@@ -63,6 +64,14 @@ impl Photo {
     /// A part of the photo as a strength of 0 gives it.
     pub(super) fn plain(&self, region: Region) -> Result<Denoised> {
         Ok(self.finish(region, memory::zeroed(region.width * region.height * 3)?, 0.0))
+    }
+
+    /// What the network must cover for a region. Hot pixels around it are mixed into its edge unless they are found.
+    fn covered(&self, region: Region, strength: f32) -> Region {
+        let margin = if 0.0 < strength && strength < 1.0 { hot_pixels::CONTEXT } else { 0 };
+        let (x, y) = (region.x.saturating_sub(margin), region.y.saturating_sub(margin));
+        let (right, bottom) = (region.x + region.width + margin, region.y + region.height + margin);
+        Region { x, y, width: right.min(self.width()) - x, height: bottom.min(self.height()) - y }
     }
 
     fn run(&self, network: &mut impl Network, region: Region, scale: Scale, pixels: &mut [u16]) -> Result<()> {
@@ -96,19 +105,22 @@ impl Photo {
         Ok(())
     }
 
-    /// Everything after the network, whose RGB is in `pixels`.
+    /// Everything after the network, whose RGB of what it covered is in `pixels`.
     fn finish(&self, region: Region, mut pixels: Vec<u16>, strength: f32) -> Denoised {
-        let scale = Scale::of(self, strength);
-        let channels = if self.sensor() == Sensor::Monochrome { 1 } else { 3 };
+        let (scale, channels) = (Scale::of(self, strength), self.filter.colours());
+        let covered @ Region { x, y, width, height } = self.covered(region, strength);
         if channels == 1 {
             // Each site keeps the colour that it passed for: the other two are interpolated, and so less sharp.
             for at in 0..pixels.len() / 3 {
-                pixels[at] = pixels[at * 3 + (region.x + at % region.width) % 2 + (region.y + at / region.width) % 2];
+                pixels[at] = pixels[at * 3 + (x + at % width) % 2 + (y + at / width) % 2];
             }
             pixels.truncate(pixels.len() / 3);
         }
         if strength < 1.0 {
-            demosaic::for_each_pixel(self, region, &mut pixels, |pixel, plain| {
+            let mended = if strength > 0.0 { hot_pixels::find(self, covered, &pixels, scale) } else { Vec::new() };
+            Dimensions { width, height, channels }
+                .crop(&mut pixels, Region { x: region.x - x, y: region.y - y, ..region });
+            demosaic::for_each_mended_pixel(self, &mended, region, &mut pixels, |pixel, plain| {
                 for (sample, plain) in pixel.iter_mut().zip(plain) {
                     *sample = scale.count(plain * (1.0 - strength) + scale.share(*sample) * strength);
                 }

@@ -4,10 +4,11 @@ use std::fmt;
 
 use super::{
     Photo,
+    dng::Shading,
     filter::Filter,
     raster::{Count, Dimensions, Samples},
     tags::Tags,
-    tiff::{Value, kind, tag},
+    tiff::tag,
 };
 use crate::Region;
 
@@ -70,10 +71,13 @@ impl Denoised {
         let shape = Dimensions { width, height, channels: samples.len() / (width * height) };
         let (mut tags, mut shown) = (photo.tags.clone(), photo.default_crop());
         if region != photo.raster.shape.whole() {
+            let whole = Dimensions { channels: shape.channels, ..photo.raster.shape };
+            let gains = Shading::read(&tags.raw, whole).unwrap_or_default().for_crop(region, shape.channels);
             tags.forget_places();
+            tags.raw.values.extend(gains.map(|gains| (tag::OPCODES_3, gains)));
             shown = None;
         }
-        tags.raw.set(tag::NOISE_REDUCTION_APPLIED, Value::fractions(kind::RATIONAL, [strength.into()]));
+        tags.note_denoising(strength);
         let (scale, filter) = (Scale::of(photo, strength), photo.filter.shifted(x, y));
         Self { shape, samples, scale, region, shown: shown.unwrap_or(shape.whole()), filter, tags }
     }

@@ -99,6 +99,39 @@ impl Filter {
         self.colours[y % 6][x % 6].into()
     }
 
+    /// The samples that the sensor records at each pixel.
+    pub fn channels(&self) -> usize {
+        if self.sensor == Sensor::Linear { 3 } else { 1 }
+    }
+
+    /// The channels of a result.
+    pub fn colours(&self) -> usize {
+        if self.sensor == Sensor::Monochrome { 1 } else { 3 }
+    }
+
+    /// The sets of samples that may each clip at a level of their own: the colours, with Bayer's two greens apart.
+    pub fn planes(&self) -> usize {
+        match self.sensor {
+            Sensor::Bayer => 4,
+            Sensor::XTrans | Sensor::Linear => 3,
+            Sensor::Monochrome => 1,
+        }
+    }
+
+    /// The plane of a sample, given its place in its row. It repeats every six samples.
+    #[inline]
+    pub fn plane(&self, at: usize, y: usize) -> usize {
+        match self.sensor {
+            Sensor::Bayer => y % 2 * 2 + at % 2,
+            Sensor::Linear => at % 3,
+            Sensor::XTrans | Sensor::Monochrome => self.colour(at, y),
+        }
+    }
+
+    pub fn colour_of_plane(&self, plane: usize) -> usize {
+        if self.sensor == Sensor::Bayer { self.colour(plane % 2, plane / 2) } else { plane }
+    }
+
     /// The pattern as seen from another corner.
     pub fn shifted(&self, x: usize, y: usize) -> Self {
         let colours = std::array::from_fn(|row| std::array::from_fn(|column| self.colour(x + column, y + row) as u8));

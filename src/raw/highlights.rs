@@ -6,7 +6,6 @@ use super::{
     Photo,
     colour::Colour,
     denoised::Scale,
-    dng::Levels,
     filter::Filter,
     raster::{Count, with_samples},
 };
@@ -15,10 +14,18 @@ use crate::Region;
 /// Beside a clipped site, a result above this share of the clipping level counts as clipped too.
 const NEARLY: f32 = 0.98;
 
-/// Sets to white what was clipped in the photo. `out` covers `region`.
+/// A clipped colour above this share of the range is set to white: the step does not show, and editors then know it.
+const AS_GOOD_AS_WHITE: f32 = 0.95;
+
+/// Raises what was clipped in the photo to white. `out` covers `region`.
 pub(super) fn restore(photo: &Photo, region: Region, out: &mut [u16], scale: Scale) {
-    let nearly = scale.count(photo.clipping.share * NEARLY);
-    let top = Top { scale, nearly, neutral: Colour::read(&photo.tags.root).neutral };
+    let mut levels = [1.0_f32; 3];
+    for (plane, &share) in photo.clipping.shares[..photo.filter.planes()].iter().enumerate() {
+        let level = &mut levels[photo.filter.colour_of_plane(plane)];
+        *level = level.min(share);
+    }
+    let nearly = levels.map(|level| scale.count(level * NEARLY));
+    let top = Top { scale, levels, nearly, neutral: Colour::read(&photo.tags.root).neutral };
     let (shape, clipping) = (photo.raster.shape, &photo.clipping);
     let near = |y: usize| y.saturating_sub(1)..(y + 2).min(shape.height);
     let is_near = |y: usize| clipping.rows[near(y)].contains(&true);
@@ -37,7 +44,9 @@ pub(super) fn restore(photo: &Photo, region: Region, out: &mut [u16], scale: Sca
                 restore_mosaic_row(&photo.filter, &rows.collect::<Vec<_>>(), y, region.x, row, &top);
             } else {
                 let marks = &blown[y % 3].1[region.x * shape.channels..];
-                row.iter_mut().zip(marks).filter(|(_, mark)| **mark != 0).for_each(|(sample, _)| *sample = scale.white);
+                for (pixel, marks) in row.chunks_mut(shape.channels).zip(marks.chunks(shape.channels)) {
+                    top.raise(pixel, std::array::from_fn(|colour| marks.get(colour).is_some_and(|&mark| mark != 0)));
+                }
             }
         }
     });
@@ -46,12 +55,28 @@ pub(super) fn restore(photo: &Photo, region: Region, out: &mut [u16], scale: Sca
 /// The top of a result's range.
 struct Top {
     scale: Scale,
-    /// The least sample that counts as clipped beside a clipped site.
-    nearly: u16,
+    /// The share of the range at which each colour clips.
+    levels: [f32; 3],
+    /// The least sample of each colour that counts as clipped beside a clipped site.
+    nearly: [u16; 3],
     neutral: [f32; 3],
 }
 
 impl Top {
+    /// A colour that clips under white would tint the pixel if it jumped there. So it rises with the weakest colour
+    /// that is not clipped, as it would on a grey, and reaches white at the latest when none is left.
+    fn raise(&self, pixel: &mut [u16], clipped: [bool; 3]) {
+        if !clipped.contains(&true) {
+            return;
+        }
+        let whole = (0..pixel.len()).filter(|&colour| !clipped[colour]);
+        let light = whole.map(|colour| self.scale.share(pixel[colour]) / self.neutral[colour]).fold(f32::MAX, f32::min);
+        for (colour, sample) in pixel.iter_mut().enumerate().filter(|(colour, _)| clipped[*colour]) {
+            let share = self.levels[colour].max(light * self.neutral[colour]);
+            *sample = if share >= AS_GOOD_AS_WHITE { self.scale.white } else { self.scale.count(share) };
+        }
+    }
+
     /// Light that clips every colour is recorded as magenta, and so is a pixel that mixes it in. Raising green to the
     /// weaker of red and blue takes that away, and changes no other hue.
     fn defringe(&self, pixel: &mut [u16; 3]) {
@@ -77,9 +102,8 @@ fn find_blown<T: Count>(photo: &Photo, samples: &[T], y: usize, marks: &mut Vec<
     // Past an edge, the site itself stands in for its neighbour.
     let row = |other: usize| &samples[if other < shape.height { other } else { y } * row_len..][..row_len];
     let (above, here, below) = (row(y.wrapping_sub(period)), row(y), row(y + period));
-    let sites: [_; 6] = std::array::from_fn(|at| {
-        (photo.clipping.limits[Levels::slot(shape.channels, y, at)], mark(photo.filter.colour(at, y)))
-    });
+    let limits = photo.clipping.limits(&photo.filter, &photo.levels, y);
+    let sites: [_; 6] = std::array::from_fn(|at| (limits[at], mark(photo.filter.colour(at, y))));
     for (at, (&count, &(limit, mark))) in here.iter().zip(sites.iter().cycle()).enumerate() {
         if count.into() >= limit {
             let beside = |other: usize| *here.get(other).unwrap_or(&count);
@@ -104,13 +128,12 @@ fn restore_mosaic_row(filter: &Filter, rows: &[(usize, &[u16])], y: usize, left:
             continue;
         }
         let all: u16 = (x.saturating_sub(1)..(x + 2).min(own.len())).map(|x| sites[x % 6]).sum();
-        for (colour, sample) in pixel.iter_mut().enumerate() {
+        let clipped = std::array::from_fn(|colour| {
             let (blown, all) = (blown >> (4 * colour) & 15, all >> (4 * colour) & 15);
             let by_sites = blown == all || own[x] == mark(colour) || own[x] != 0 && 2 * blown >= all;
-            if blown > 0 && (by_sites || *sample >= top.nearly) {
-                *sample = top.scale.white;
-            }
-        }
+            blown > 0 && (by_sites || pixel[colour] >= top.nearly[colour])
+        });
+        top.raise(pixel, clipped);
         let green = 15 * mark(1);
         if blown & green != 0 && blown & !green != 0 {
             top.defringe(pixel);

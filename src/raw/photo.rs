@@ -4,14 +4,14 @@ use std::{fmt, path::Path};
 
 use super::{
     Sensor,
-    clipping::Clipping,
-    colour,
-    dng::{self, Levels},
+    clipping::{Clipping, Hints},
+    colour::{self, Colour},
+    dng::{self, HIGHEST_SHARE, Levels, Shading},
     error::Result,
     filter::Filter,
-    maker,
+    greens, maker,
     provenance::{Fingerprint, Identity},
-    raster::{Raster, Samples},
+    raster::{Dimensions, Raster, Samples},
     source::Source,
     tags::Tags,
     tiff::tag,
@@ -47,12 +47,27 @@ impl Photo {
     /// From a stored picture and the DNG tags that explain it.
     pub(crate) fn new(mut raster: Raster, mut tags: Tags, fingerprint: Fingerprint) -> Result<Self> {
         let filter = Filter::read(&tags.raw, raster.shape.channels)?;
-        let levels = dng::linearise(&mut raster, &mut tags.raw, &filter)?;
-        let clipping = Clipping::find(&mut raster, &filter, &levels);
+        let coarse = tags.raw.whole(tag::BITS) == Some(8);
+        let mut levels = dng::linearise(&mut raster, &tags.raw, &filter)?;
         tags.forget_storage();
         if filter.sensor != Sensor::Monochrome {
             colour::complete(&mut tags.root, maker::known_matrices);
         }
+        // Opcodes are made for the stated white, so it stays where they are more than gains that are passed on.
+        let mut hints = Hints { neutral: Colour::read(&tags.root).neutral, coarse, most_reach: 1.0 };
+        if dng::second_list_changes_values(&tags.raw)? {
+            Clipping::find(&mut raster, &filter, &mut levels, hints).whiten(&mut raster, &filter, &levels);
+            dng::apply_second_list(&mut raster, &mut tags.raw, &filter)?;
+        }
+        let shading = Shading::read(&tags.raw, Dimensions { channels: filter.colours(), ..raster.shape });
+        match tags.or_lose("lens corrections", shading) {
+            Some(shading) if !shading.is_linear() => {}
+            Some(_) => hints.most_reach = HIGHEST_SHARE,
+            None => tags.raw.remove(&[tag::OPCODES_2, tag::OPCODES_3]),
+        }
+        let clipping = Clipping::find(&mut raster, &filter, &mut levels, hints);
+        tags.expose(clipping.reach);
+        greens::even_out(&mut raster, &filter, &levels, &clipping);
         let mut photo = Self { raster, filter, levels, clipping, tags, fingerprint };
         if photo.default_crop().is_none() {
             photo.tags.raw.remove(&[tag::DEFAULT_CROP_ORIGIN, tag::DEFAULT_CROP_SIZE]);

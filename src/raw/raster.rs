@@ -72,6 +72,16 @@ impl Dimensions {
         let start = (region.y + row) * self.row_len() + region.x * self.channels;
         start..start + region.width * self.channels
     }
+
+    /// Keeps a region of a picture of this size alone, in the same memory, and gives its size.
+    pub fn crop<T: Copy>(self, samples: &mut Vec<T>, region: Region) -> Self {
+        let to = Self { width: region.width, height: region.height, ..self };
+        if to.len() < self.len() {
+            (0..to.height).for_each(|row| samples.copy_within(self.span(region, row), row * to.row_len()));
+            samples.truncate(to.len());
+        }
+        to
+    }
 }
 
 /// Interleaved samples with no gaps between rows.
@@ -83,14 +93,7 @@ pub(crate) struct Raster {
 impl Raster {
     /// Keeps a region alone, in the same memory.
     pub fn crop(&mut self, region: Region) {
-        let (from, to) = (self.shape, Dimensions { width: region.width, height: region.height, ..self.shape });
-        if to.len() < from.len() {
-            with_samples!(&mut self.samples, samples => {
-                (0..to.height).for_each(|row| samples.copy_within(from.span(region, row), row * to.row_len()));
-                samples.truncate(to.len());
-            });
-        }
-        self.shape = to;
+        self.shape = with_samples!(&mut self.samples, samples => self.shape.crop(samples, region));
     }
 
     /// The samples as floats, converting them for good where they are whole numbers.

@@ -25,7 +25,8 @@ impl Settings {
         Self::default()
     }
 
-    /// Mixes the result with the plainly demosaiced photo: 0 leaves all the noise, and 1 none.
+    /// Mixes the result with the plainly demosaiced photo: 0 leaves all the noise, and 1 none. Above 0, the hot pixels
+    /// that the network removes stay out.
     pub fn strength(self, strength: f32) -> Self {
         Self { strength, ..self }
     }

@@ -41,12 +41,18 @@ fn is_about_storage(tag: u16) -> bool {
         // The mosaic, and pointers to other directories.
         | tag::CFA_SIZE | tag::CFA_PATTERN | tag::CFA_PLANE_COLOURS | tag::CFA_LAYOUT | tag::EXIF | tag::GPS
         | tag::INTEROPERABILITY
+        // The opcodes for the stored samples.
+        | tag::OPCODES_1
         // Levels, the visible area and its masked margins.
         | tag::LINEARIZATION..=tag::WHITE | tag::ACTIVE_AREA | tag::MASKED_AREAS
         // The green split, the raw data's identity and digests, and extra profiles, which lie at offsets.
         | 50733 | 50781 | 50972 | 50973 | 51111 | 50933
         // The preview, interleaving, the noise profile and the settings of JPEG XL.
         | 50966..=50971 | 50974 | tag::ROW_INTERLEAVE | tag::COLUMN_INTERLEAVE | 51041 | 52553..=52555
+        // The profile of a thumbnail, the caches of Adobe's programs, and what describes depth maps and masks.
+        | tag::ICC_PROFILE | 51112 | 51114 | 51177..=51182 | 52526 | 52528 | 52536
+        // Offsets of other kinds: TIFF-FX, Kodak, Leaf, Samsung, JPEG XR and Canon's slices.
+        | 400 | 559 | 33424 | 65024 | 34954 | 40976 | 40977 | 48320..=48323 | 50752
         // Content credentials, which are bound to the source's bytes.
         | 52545
     )
@@ -97,7 +103,7 @@ impl Tags {
     }
 
     /// A maker's note holds offsets into its first file. Adobe's wrapping records them, so that readers still can.
-    fn stow_maker_note(&mut self, order: Order, offset: u32) {
+    pub fn stow_maker_note(&mut self, order: Order, offset: u32) {
         if self.root.whole(tag::MAKER_NOTE_SAFETY) == Some(1) {
             return;
         }
@@ -117,14 +123,33 @@ impl Tags {
             let home = if is_about_raw(tag) { &mut self.raw } else { &mut self.root };
             home.offer(tag, value);
         }
+        // Some writers put these in the first directory, and Adobe's reader finds them there too.
+        let strays = self.root.only(&[tag::NOISE_REDUCTION_APPLIED, tag::GAIN_TABLE_MAP]);
+        strays.values.into_iter().for_each(|(tag, value)| self.raw.offer(tag, value));
         self.root.values.retain(|&tag, _| !is_about_raw(tag));
+    }
+
+    /// Keeps the picture as bright as it was, now that its range is `reach` times the stated one.
+    pub fn expose(&mut self, reach: f32) {
+        if reach != 1.0 {
+            let stops = self.root.array(tag::BASELINE_EXPOSURE).map_or(0.0, |[stops]| stops) + f64::from(reach.log2());
+            self.root.set(tag::BASELINE_EXPOSURE, Value::fractions(kind::SRATIONAL, [stops]));
+        }
+    }
+
+    /// Records a denoising of this strength, unless the source has had a stronger one.
+    pub fn note_denoising(&mut self, strength: f32) {
+        if self.raw.array(tag::NOISE_REDUCTION_APPLIED).is_none_or(|[before]| before < strength.into()) {
+            self.raw.set(tag::NOISE_REDUCTION_APPLIED, Value::fractions(kind::RATIONAL, [strength.into()]));
+        }
     }
 
     /// Drops what would be misplaced on a part of the picture.
     pub fn forget_places(&mut self) {
         self.raw
             .remove(&[&BY_PLACE[..], &tag::SONY_LENS, &[tag::DEFAULT_CROP_ORIGIN, tag::DEFAULT_CROP_SIZE]].concat());
-        self.root.remove(&[tag::GAIN_TABLE_MAP_2]);
+        // With the sizes of the original that a proxy stands for.
+        self.root.remove(&[tag::GAIN_TABLE_MAP_2, 51089, 51090, 51091]);
     }
 
     /// The tags for an upright sRGB picture of this size.

@@ -11,10 +11,11 @@ use crate::raw::{
 /// The most sites that a list may name: 100 whole columns of the largest sensors.
 const MAX_LISTED: usize = 1_000_000;
 
-pub fn by_value(raster: &mut Raster, mut fields: Fields, period: usize) -> Result<()> {
+/// The value is stated in 16 bits, whose top is `white` among the samples.
+pub fn by_value(raster: &mut Raster, mut fields: Fields, period: usize, white: f32) -> Result<()> {
     let [mark] = fields.wholes()?;
-    let shape = raster.shape;
-    with_samples!(&mut raster.samples, samples => mend_marked(samples, shape, period, mark as f32));
+    let (shape, mark) = (raster.shape, mark as f32 / (f32::from(u16::MAX) / white));
+    with_samples!(&mut raster.samples, samples => mend_marked(samples, shape, period, mark));
     Ok(())
 }
 

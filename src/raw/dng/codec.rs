@@ -3,11 +3,11 @@
 use std::io::{Cursor, Read};
 
 use image::{ImageDecoder, codecs::jpeg::JpegDecoder};
-use rawler::decompressors::{Decompressor, jpegxl::JpegXLDecompressor};
 
+use super::jpeg_xl;
 use crate::raw::{
     error::{Result, damaged, unsupported},
-    ljpeg, maker, memory,
+    ljpeg, memory,
     raster::{Count, Dimensions},
     tiff::{Directory, Order, tag},
 };
@@ -24,6 +24,8 @@ pub struct Codec {
     reach: usize,
     /// For deflate: whether each row is sorted into planes of bytes, the most significant first.
     byte_planes: bool,
+    /// For JPEG XL: the sample that its full scale becomes.
+    full_scale: f32,
 }
 
 #[derive(Default)]
@@ -50,12 +52,12 @@ impl Codec {
             (34894 | 34895, true, _) => (2 << (predictor - 34894), true),
             _ => return Err(unsupported(format!("predictor {predictor} on {bits}-bit samples"))),
         };
-        let codec = Self { compression, bits, float, order, reach, byte_planes };
+        let codec =
+            Self { compression, bits, float, order, reach, byte_planes, full_scale: full_scale(raw, bits, float) };
         match compression {
-            tag::UNCOMPRESSED | tag::DEFLATE => Ok(codec),
+            tag::UNCOMPRESSED | tag::DEFLATE | tag::JPEG_XL => Ok(codec),
             tag::LOSSY_JPEG if bits != 8 => Err(unsupported(format!("{bits}-bit lossy JPEG"))),
-            tag::JPEG | tag::LOSSY_JPEG | tag::JPEG_XL if !codec.gives_floats() => Ok(codec),
-            tag::JPEG_XL => Err(unsupported("floating-point JPEG XL")),
+            tag::JPEG | tag::LOSSY_JPEG if !codec.gives_floats() => Ok(codec),
             9 => Err(unsupported("GoPro's VC-5 compression")),
             _ => Err(unsupported(format!("TIFF compression {compression} of {bits}-bit samples"))),
         }
@@ -144,6 +146,18 @@ impl Codec {
     }
 }
 
+/// Adobe's reader stretches JPEG XL of 9 to 15 bits to 16, and files state their levels on that scale. One whose levels
+/// fit its own depth was not written for that, and would be white all over.
+fn full_scale(raw: &Directory, bits: usize, float: bool) -> f32 {
+    let own = 2_f32.powi(bits as i32) - 1.0;
+    let highest = raw.get(tag::LINEARIZATION).map(|table| table.count() - 1).or(raw.whole(tag::WHITE));
+    match bits {
+        _ if float => 1.0,
+        9..16 if highest.is_some_and(|highest| highest as f32 > own) => u16::MAX.into(),
+        _ => own,
+    }
+}
+
 /// A type that blocks decode to.
 pub trait Decoded: Count {
     /// Fills `out` with the first rows of a block.
@@ -155,10 +169,7 @@ impl Decoded for u16 {
         match codec.compression {
             tag::JPEG => lossless_jpeg(bytes, block, out, scratch),
             tag::LOSSY_JPEG => lossy_jpeg(bytes, block, out, &mut scratch.bytes),
-            tag::JPEG_XL => maker::contained(|| {
-                let decoder = JpegXLDecompressor::new(codec.bits as u32);
-                decoder.decompress(bytes, 0, out.chunks_exact_mut(block.row_len()), block.row_len()).map_err(damaged)
-            }),
+            tag::JPEG_XL => jpeg_xl::decode(bytes, block, out, |share| u16::nearest(share.min(1.0) * codec.full_scale)),
             _ => codec.unpack(bytes, block, out, |bytes, order, row| {
                 if codec.bits != 16 {
                     return codec.patterns(bytes, order, row, |pattern| pattern as u16);
@@ -174,15 +185,18 @@ impl Decoded for u16 {
 
 impl Decoded for f32 {
     fn decode(codec: &Codec, bytes: &[u8], block: Dimensions, out: &mut [f32], _: &mut Scratch) -> Result<()> {
+        let finite = |value: f32| if value.is_nan() { 0.0 } else { value.clamp(f32::MIN, f32::MAX) };
+        if codec.compression == tag::JPEG_XL {
+            return jpeg_xl::decode(bytes, block, out, |value| finite(value * codec.full_scale));
+        }
         let convert = |pattern: u32| {
-            let value = match (codec.float, codec.bits) {
+            finite(match (codec.float, codec.bits) {
                 (false, _) => pattern as f32,
                 (true, 16) => half::f16::from_bits(pattern as u16).to_f32(),
                 // A sign, 7 bits of exponent and 16 of fraction: an f32 whose bias is 64 too small.
                 (true, 24) => f32::from_bits((pattern >> 23) << 31 | (pattern & 0x7f_ffff) << 7) * 2_f32.powi(64),
                 (true, _) => f32::from_bits(pattern),
-            };
-            if value.is_nan() { 0.0 } else { value.clamp(f32::MIN, f32::MAX) }
+            })
         };
         codec.unpack(bytes, block, out, |bytes, order, row| codec.patterns(bytes, order, row, convert))
     }

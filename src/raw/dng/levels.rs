@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::opcodes::{self, Stage};
+use super::{masked, opcodes};
 use crate::{
     Region,
     raw::{
@@ -13,6 +13,9 @@ use crate::{
         tiff::{Directory, Value, tag},
     },
 };
+
+/// Data above the stated white is kept up to this share of the range. A result's 16 bits must still hold the shadows.
+pub const HIGHEST_SHARE: f32 = 8.0;
 
 /// Black and white: by channel for RGB, and otherwise by site of the top-left 2 x 2 in reading order.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,25 +44,31 @@ impl Levels {
 }
 
 /// Leaves the visible area in `raster` and gives its levels. Counts stay as they are unless the file needs more than
-/// four levels or has opcodes that change values. The opcodes that were applied leave `raw`.
-pub fn linearise(raster: &mut Raster, raw: &mut Directory, filter: &Filter) -> Result<Levels> {
+/// four levels or has opcodes in list 2 that change values, which are then ready to be applied.
+pub fn linearise(raster: &mut Raster, raw: &Directory, filter: &Filter) -> Result<Levels> {
     let stated_white = default_white(raw);
     let area = active_area(raw, raster.shape)?;
-    opcodes::apply(raster, raw, Stage::Stored, filter.period())?;
-    raster.crop(area);
-    let shape = raster.shape;
+    opcodes::apply_first_list(raster, raw, filter)?;
+    let (stored, shape) = (raster.shape, Dimensions { width: area.width, height: area.height, ..raster.shape });
     if let (Some(table), Samples::Whole(counts)) = (raw.get(tag::LINEARIZATION), &mut raster.samples) {
         let table: Vec<u16> = table.numbers().take(1 << 16).map(|value| value as u16).collect();
-        counts.par_chunks_mut(shape.row_len()).for_each(|row| {
+        counts.par_chunks_mut(stored.row_len()).for_each(|row| {
             row.iter_mut().for_each(|count| *count = table[usize::from(*count).min(table.len() - 1)]);
         });
     }
 
-    let black = Black::read(raw, shape)?;
+    let mut black = Black::read(raw, shape)?;
     let whites = finite(raw, tag::WHITE)?.unwrap_or(vec![stated_white]);
     let white = |channel: usize| whites[channel.min(whites.len() - 1)];
     let highest = |values: &[f32]| values.iter().copied().reduce(f32::max).unwrap_or(0.0);
     let darkest_white = (0..shape.channels).map(white).fold(f32::MAX, f32::min);
+    let stated = black.by_slot(shape.channels);
+    if let Some(measured) = stated.and_then(|stated| masked::black(raster, raw, area, stated, darkest_white)) {
+        let side = if shape.channels == 3 { 1 } else { 2 };
+        black.size = Dimensions { width: side, height: side, ..shape };
+        black.pattern = measured[..black.size.len()].to_vec();
+    }
+    raster.crop(area);
     let range = darkest_white - highest(&black.pattern) - highest(&black.by_row) - highest(&black.by_column);
     if range <= darkest_white.abs() * 1e-4 || range < 1e-20 {
         return Err(damaged("its black level is not below its white level"));
@@ -67,7 +76,7 @@ pub fn linearise(raster: &mut Raster, raw: &mut Directory, filter: &Filter) -> R
 
     let whole = matches!(raster.samples, Samples::Whole(_));
     if whole
-        && !opcodes::change_values(raw)?
+        && !opcodes::second_list_changes_values(raw)?
         && let Some(black) = black.by_slot(shape.channels)
     {
         return Ok(Levels { black, white: std::array::from_fn(|slot| white(slot % shape.channels)) });
@@ -76,11 +85,10 @@ pub fn linearise(raster: &mut Raster, raw: &mut Directory, filter: &Filter) -> R
         for (x, pixel) in row.chunks_mut(shape.channels).enumerate() {
             for (channel, value) in pixel.iter_mut().enumerate() {
                 let black = black.at(x, y, channel);
-                *value = ((*value - black) / (white(channel) - black)).clamp(-1.0, 1.0);
+                *value = ((*value - black) / (white(channel) - black)).clamp(-1.0, HIGHEST_SHARE);
             }
         }
     });
-    opcodes::apply(raster, raw, Stage::Linear, filter.period())?;
     Ok(Levels::UNIT)
 }
 

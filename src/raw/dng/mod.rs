@@ -1,13 +1,21 @@
 //! Reads a DNG, and takes any stored picture with DNG tags through the stages that make it linear.
 
 mod bad_pixels;
+pub mod big_tables;
 mod blocks;
 mod codec;
+mod jpeg_xl;
 mod levels;
+mod mapping;
+mod masked;
 mod opcode_list;
 mod opcodes;
+mod shading;
 
-pub use levels::{Levels, linearise};
+pub use levels::{HIGHEST_SHARE, Levels, linearise};
+pub use opcode_list::needed_version;
+pub use opcodes::{apply_second_list, second_list_changes_values};
+pub use shading::Shading;
 
 use super::{
     error::{Result, damaged, unsupported},
@@ -48,6 +56,7 @@ impl Header {
         let layout = blocks::Layout::new(&raw, reader.order, source)?;
         let mut tags = Tags { root: root.directory, raw, ..Tags::default() };
         tags.read_exif(&mut reader);
+        big_tables::read(&mut tags, &mut reader);
         Ok(Some(Self { tags, layout }))
     }
 

@@ -1,4 +1,4 @@
-//! A plain rendering: the camera's white balance and matrix, its baseline exposure, and no tone curve.
+//! A plain rendering: the camera's white balance and matrix, its gain maps and baseline exposure, and no tone curve.
 
 use std::{io, sync::LazyLock};
 
@@ -9,6 +9,7 @@ use crate::{
     raw::{
         Denoised,
         colour::{Colour, Matrix, srgb_curve},
+        dng::Shading,
         memory,
         raster::Count,
         tags::Tags,
@@ -40,6 +41,7 @@ pub struct View<'a> {
     steps: [f32; 2],
     /// Whether the stored picture is mirrored across, and down, and then transposed.
     turn: [bool; 3],
+    shading: Shading,
     gains: [f32; 3],
     matrix: Matrix,
 }
@@ -69,7 +71,9 @@ impl<'a> View<'a> {
             let colour = Colour::read(&picture.tags.root);
             (colour.neutral.map(f32::recip), exposure.after(colour.balanced_to_srgb()))
         };
-        Self { picture, part, width, height, steps, turn, gains, matrix }
+        // A photo has dropped the lists that cannot be read.
+        let shading = Shading::read(&picture.tags.raw, picture.shape).unwrap_or_default();
+        Self { picture, part, width, height, steps, turn, shading, gains, matrix }
     }
 
     pub fn tags(&self) -> Tags {
@@ -80,8 +84,11 @@ impl<'a> View<'a> {
     #[inline]
     fn stored(&self, x: usize, y: usize) -> [f32; 3] {
         let Denoised { shape, samples, scale, .. } = self.picture;
-        let pixel = &samples[((self.part.y + y) * shape.width + self.part.x + x) * shape.channels..][..shape.channels];
-        std::array::from_fn(|colour| (scale.share(pixel[colour.min(pixel.len() - 1)]) * self.gains[colour]).min(1.0))
+        let (x, y, last) = (self.part.x + x, self.part.y + y, shape.channels - 1);
+        let pixel = &samples[(y * shape.width + x) * shape.channels..][..shape.channels];
+        let mut shares: [f32; 3] = std::array::from_fn(|colour| scale.share(pixel[colour.min(last)]));
+        self.shading.apply(x, y, &mut shares[..shape.channels]);
+        std::array::from_fn(|colour| (shares[colour.min(last)] * self.gains[colour]).min(1.0))
     }
 
     #[inline]

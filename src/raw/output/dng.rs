@@ -7,9 +7,11 @@ use crate::{
     Region,
     raw::{
         Denoised,
+        dng::{big_tables, needed_version},
         filter::describe_mosaic,
         ljpeg::Encoder,
         raster::Dimensions,
+        tags::Tags,
         tiff::{Directory, Value, Writer, kind, tag},
     },
 };
@@ -27,6 +29,7 @@ const PREVIEW_QUALITY: u8 = 85;
 
 /// The oldest version that has opcodes and floats, and so every tag that is written here by name.
 const VERSION: [u8; 4] = [1, 4, 0, 0];
+const NEWEST_VERSION: [u8; 4] = [1, 7, 1, 0];
 
 pub fn write<W: Write + Seek + Send>(picture: &Denoised, mosaic: bool, sink: W) -> io::Result<()> {
     let mut writer = picture.tags.begin(sink)?;
@@ -51,10 +54,10 @@ pub fn write<W: Write + Seek + Send>(picture: &Denoised, mosaic: bool, sink: W) 
     root.set(tag::SUB_IFDS, Value::longs(below));
     let tags = &picture.tags;
     let stated = tags.root.array::<4>(tag::DNG_VERSION).map_or(VERSION, |version| version.map(|part| part as u8));
-    // A reader passes over what is newer than it, save opcodes, which came with 1.3.
-    let has_opcodes = tags.raw.has(tag::OPCODES_2) || tags.raw.has(tag::OPCODES_3);
-    root.set(tag::DNG_VERSION, Value::bytes(stated.clamp(VERSION, [1, 7, 1, 0])));
-    root.set(tag::DNG_BACKWARD_VERSION, Value::bytes([1, if has_opcodes { 3 } else { 1 }, 0, 0]));
+    let needed = backward_version(tags);
+    root.set(tag::DNG_VERSION, Value::bytes(stated.clamp(VERSION, NEWEST_VERSION).max(needed)));
+    root.set(tag::DNG_BACKWARD_VERSION, Value::bytes(needed));
+    root.values.extend(big_tables::write(&tags.root, &mut writer)?.map(|offsets| (tag::BIG_TABLE_OFFSETS, offsets)));
     if !tags.root.has(tag::UNIQUE_MODEL) {
         root.set(tag::UNIQUE_MODEL, tags.root.get(tag::MODEL).cloned().unwrap_or(Value::text("Unknown camera")));
     }
@@ -62,6 +65,17 @@ pub fn write<W: Write + Seek + Send>(picture: &Denoised, mosaic: bool, sink: W) 
         root.set_short(tag::ORIENTATION, 1);
     }
     tags.finish(writer, root).map(drop)
+}
+
+/// The oldest version whose readers render the picture rightly. They pass over every other tag that is newer than them.
+fn backward_version(tags: &Tags) -> [u8; 4] {
+    const CUSTOM_LIGHT: usize = 255;
+    const HDR_OUTPUT: usize = 2;
+    let lists = [tag::OPCODES_2, tag::OPCODES_3].map(|tag| tags.raw.get(tag).map(needed_version));
+    let lights = [tag::ILLUMINANT_1, tag::ILLUMINANT_2, tag::ILLUMINANT_3].map(|tag| tags.root.whole(tag));
+    let is_hdr = tags.root.whole(tag::COLORIMETRIC_REFERENCE) == Some(HDR_OUTPUT);
+    let colours = [lights.contains(&Some(CUSTOM_LIGHT)).then_some([1, 6, 0, 0]), is_hdr.then_some([1, 7, 0, 0])];
+    lists.into_iter().chain(colours).flatten().fold([1, 1, 0, 0], Ord::max)
 }
 
 fn write_preview<W: Write + Seek>(

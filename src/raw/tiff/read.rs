@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Directory, Value, kind, tag};
+use super::{Directory, Value, byte_order, kind, tag};
 use crate::raw::{
     error::{RawError, Result, damaged},
     source::Source,
@@ -115,6 +115,15 @@ impl<'a> Reader<'a> {
         parent.whole(tag).filter(|&offset| offset != 0).map(|offset| self.directory(offset as u32)).transpose()
     }
 
+    /// Bytes that a tag points to, which count towards the limit on all tags.
+    pub fn bytes(&mut self, offset: u64, len: u64) -> Result<Vec<u8>> {
+        self.source.check(offset, len)?;
+        self.bytes_left = self.bytes_left.checked_sub(len).ok_or_else(|| RawError::TooLarge {
+            what: format!("its tags hold over {} MB", MAX_TAG_BYTES / 1_000_000),
+        })?;
+        self.source.read(offset, len)
+    }
+
     fn directory(&mut self, offset: u32) -> Result<Found> {
         if !self.seen.insert(offset) || self.seen.len() > MAX_DIRECTORIES {
             return Err(damaged("its directories form a loop"));
@@ -144,27 +153,22 @@ impl<'a> Reader<'a> {
 
     /// `None` for an empty value or an unknown type, which TIFF tells readers to pass over.
     fn value(&mut self, entry: &[u8; 12]) -> Result<Option<Value>> {
-        let kind = self.order.number(&entry[2..4]) as u16;
+        let [tag, kind] = [0, 2].map(|at| self.order.number(&entry[at..at + 2]) as u16);
         let Some(size) = kind::size(kind) else { return Ok(None) };
         let len = u64::from(self.order.number(&entry[4..8])) * size as u64;
         let mut bytes = match len {
             0 => return Ok(None),
             1..=4 => entry[8..8 + len as usize].to_vec(),
-            _ => {
-                let offset = self.order.number(&entry[8..]).into();
-                self.source.check(offset, len)?;
-                self.bytes_left = self.bytes_left.checked_sub(len).ok_or_else(|| RawError::TooLarge {
-                    what: format!("its tags hold over {} MB", MAX_TAG_BYTES / 1_000_000),
-                })?;
-                self.source.read(offset, len)?
-            }
+            _ => self.bytes(self.order.number(&entry[8..]).into(), len)?,
         };
         // IPTC is a string of bytes that by custom is declared as longs.
-        if self.order.number(&entry[..2]) == u32::from(tag::IPTC) {
+        if tag == tag::IPTC {
             bytes.resize(bytes.len().next_multiple_of(4), 0);
             return Ok(Some(Value { kind: kind::LONG, bytes }));
         }
-        if self.order == Order::Big {
+        if self.order == Order::Big && size == 1 {
+            byte_order::make_little(tag, &mut bytes);
+        } else if self.order == Order::Big {
             let word = if matches!(kind, kind::RATIONAL | kind::SRATIONAL) { 4 } else { size };
             bytes.chunks_exact_mut(word).for_each(<[u8]>::reverse);
         }

@@ -48,18 +48,30 @@ pub const GPS: u16 = 34853;
 pub const EXPOSURE_TIME: u16 = 33434;
 pub const F_NUMBER: u16 = 33437;
 pub const ISO: u16 = 34855;
+pub const OECF: u16 = 34856;
 pub const EXIF_VERSION: u16 = 36864;
 pub const DATE_TIME_ORIGINAL: u16 = 36867;
+pub const MAX_APERTURE: u16 = 37381;
 pub const FOCAL_LENGTH: u16 = 37386;
 pub const COMPONENTS: u16 = 37121;
 pub const MAKER_NOTE: u16 = 37500;
+pub const USER_COMMENT: u16 = 37510;
 pub const FLASHPIX_VERSION: u16 = 40960;
 pub const COLOUR_SPACE: u16 = 40961;
 pub const PIXEL_WIDTH: u16 = 40962;
 pub const PIXEL_HEIGHT: u16 = 40963;
 pub const INTEROPERABILITY: u16 = 40965;
+pub const SPATIAL_FREQUENCY_RESPONSE: u16 = 41484;
 pub const EXIF_CFA_PATTERN: u16 = 41730;
+pub const DEVICE_SETTINGS: u16 = 41995;
 pub const OWNER: u16 = 42032;
+pub const LENS_RANGE: u16 = 42034;
+pub const LENS_MODEL: u16 = 42036;
+pub const COMPOSITE_EXPOSURE_TIMES: u16 = 42082;
+
+// GPS
+pub const GPS_METHOD: u16 = 27;
+pub const GPS_AREA: u16 = 28;
 
 // DNG
 pub const DNG_VERSION: u16 = 50706;
@@ -91,6 +103,7 @@ pub const ILLUMINANT_2: u16 = 50779;
 pub const ORIGINAL_RAW_FILE_DATA: u16 = 50828;
 pub const ACTIVE_AREA: u16 = 50829;
 pub const MASKED_AREAS: u16 = 50830;
+pub const COLORIMETRIC_REFERENCE: u16 = 50879;
 pub const NOISE_REDUCTION_APPLIED: u16 = 50935;
 pub const PREVIEW_COLOUR_SPACE: u16 = 50970;
 pub const ROW_INTERLEAVE: u16 = 50975;
@@ -99,8 +112,18 @@ pub const OPCODES_2: u16 = 51009;
 pub const OPCODES_3: u16 = 51022;
 pub const DEFAULT_USER_CROP: u16 = 51125;
 pub const GAIN_TABLE_MAP: u16 = 52525;
+pub const ILLUMINANT_3: u16 = 52529;
+pub const ILLUMINANT_DATA_1: u16 = 52533;
+pub const ILLUMINANT_DATA_3: u16 = 52535;
+pub const RGB_TABLES_DRAFT: u16 = 52539;
+pub const BIG_TABLE_DIGESTS: u16 = 52540;
+pub const BIG_TABLE_OFFSETS: u16 = 52541;
+pub const BIG_TABLE_BYTES: u16 = 52542;
+pub const RGB_TABLES: u16 = 52543;
 pub const GAIN_TABLE_MAP_2: u16 = 52544;
 pub const COLUMN_INTERLEAVE: u16 = 52547;
+pub const PROFILE_DYNAMIC_RANGE: u16 = 52551;
+pub const BIG_TABLE_GROUPS: u16 = 52556;
 
 /// Sony's tables for vignetting, chromatic aberration and distortion, each after its switch.
 pub const SONY_LENS: [u16; 6] = [0x7031, 0x7032, 0x7034, 0x7035, 0x7036, 0x7037];

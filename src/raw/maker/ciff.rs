@@ -7,7 +7,7 @@ use crate::raw::{
     memory,
     source::Source,
     tags::Tags,
-    tiff::{Order, Value, kind, tag},
+    tiff::{Directory, Order, Value, kind, tag},
 };
 
 const OWNER: u16 = 0x0810;
@@ -60,7 +60,33 @@ pub fn tags(source: &Source) -> Result<Tags> {
     if let Some(base) = stops(2) {
         tags.exif.set_short(tag::ISO, (100.0 * (base + stops(1).unwrap_or(0.0) - 5.0).exp2()).round() as u16);
     }
+    // The edges of the default crop: left, top, right and bottom, all inside it.
+    if let [Some(left), Some(top), Some(right), Some(bottom)] = [5, 6, 7, 8].map(|index| number(SENSOR, index, 2))
+        && left < right
+        && top < bottom
+    {
+        tags.raw.set(tag::DEFAULT_CROP_ORIGIN, Value::longs([left, top].map(|edge| edge as usize)));
+        tags.raw.set(tag::DEFAULT_CROP_SIZE, Value::longs([right - left, bottom - top].map(|span| span as usize + 1)));
+    }
+    let positive = |index| short(SETTINGS, index).filter(|&value| value > 0.0);
+    if let (Some(longest), Some(shortest)) = (positive(23), positive(24)) {
+        describe_lens(&mut tags.exif, [shortest, longest].map(|length| length / focal_units));
+    }
+    if let Some(widest) = positive(26) {
+        tags.exif.set(tag::MAX_APERTURE, Value::fractions(kind::RATIONAL, [widest / 32.0]));
+    }
     Ok(tags)
+}
+
+/// A lens that is known by its shortest and longest focal lengths alone, which also serve as its name.
+fn describe_lens(exif: &mut Directory, lengths: [f64; 2]) {
+    let mut range = Value::fractions(kind::RATIONAL, lengths);
+    // Its two apertures are 0/0, for unknown.
+    range.bytes.extend([0; 16]);
+    exif.set(tag::LENS_RANGE, range);
+    let [shortest, longest] = lengths.map(|length| format!("{length:.1}"));
+    let name = if shortest == longest { format!("{shortest} mm") } else { format!("{shortest}-{longest} mm") };
+    exif.set(tag::LENS_MODEL, Value::text(name));
 }
 
 /// The front of every record, by type. A heap ends with the offset of its table, and may hold further heaps.

@@ -67,10 +67,6 @@ pub fn image(image: &RawImage, tags: &mut Tags) -> Result<()> {
     raw.set(tag::BLACK_SIZE, Value::shorts([black.height as u16, black.width as u16]));
     raw.set(tag::BLACK, Value { kind: kind::FLOAT, bytes: levels.into_iter().flat_map(f32::to_le_bytes).collect() });
     raw.set(tag::WHITE, Value::longs(image.whitelevel.0.iter().map(|&white| white as usize)));
-    // This camera's JPEG mode doubles the range, and rawler then gives the white of its other mode.
-    if image.clean_model == "DC120" && raw.whole(tag::COMPRESSION) == Some(tag::JPEG.into()) {
-        raw.set_long(tag::WHITE, 510);
-    }
 
     tags.root.values.extend(matrices(&image.color_matrix).values);
     let neutral = image.wb_coeffs[..3].iter().map(|&gain| f64::from(image.wb_coeffs[1] / gain));

@@ -1,7 +1,10 @@
 //! The makers' own formats, which rawler decodes. Each becomes a stored picture with the tags that a DNG would have.
 
 mod ciff;
+mod cr3;
 mod describe;
+mod note;
+mod quirks;
 mod screen;
 
 use std::sync::Arc;
@@ -39,6 +42,7 @@ pub fn inspect(source: &Source) -> Result<Tags> {
     match source.array::<14>(0) {
         Ok(front) if front.ends_with(b"HEAPCCDR") => ciff::tags(source),
         Ok(front) if front.starts_with(b"FUJIFILM") => screen::fujifilm_tags(source),
+        Ok(front) if front[4..].starts_with(b"ftypcrx ") => Ok(cr3::tags(source)),
         Ok(front) if source.len() > MAX_UNMARKED_BYTES && !is_marked(&front) => Err(RawError::NotRaw),
         _ => screen::tags(source),
     }
@@ -50,9 +54,13 @@ pub fn decode(source: &Source, mut tags: Tags) -> Result<(Raster, Tags)> {
     let file = RawSource::new_from_shared_vec(Arc::new(source.read(0, source.len())?));
     let params = RawDecodeParams::default();
     let decoder = contained(|| rawler::get_decoder(&file).map_err(translate))?;
-    let image = contained(|| decoder.raw_image(&file, &params, false).map_err(translate))?;
+    let mut image = contained(|| decoder.raw_image(&file, &params, false).map_err(translate))?;
     let shape = Dimensions { width: image.width, height: image.height, channels: image.cpp };
     memory::check_size(shape.width, shape.height)?;
+    contained(|| {
+        quirks::correct(&mut image, source, &mut tags);
+        Ok(())
+    })?;
     describe::image(&image, &mut tags)?;
     // A picture is worth having without these, and rawler has neither for some formats.
     let metadata = contained(|| decoder.raw_metadata(&file, &params).map_err(translate));

@@ -52,8 +52,8 @@ impl Options {
         Self { memory_bytes: Some(bytes), ..self }
     }
 
-    /// Gives the denoiser a pool of this many threads. By default it works in the caller's rayon pool. Either way it
-    /// uses no more threads than there are cores, or than eight on a smaller machine.
+    /// Gives the denoiser a pool of this many threads. By default it works in the caller's rayon pool. Either way
+    /// its kernels use no more threads than there are cores, or than eight on a smaller machine.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
     }

@@ -184,17 +184,17 @@ impl<'a> Lookup<'a> {
     ) -> Option<(Standing, Evidence, bool)> {
         let evidence_for = |source: &Path, identity: &Identity| {
             // Without a record the name must agree too: the frames of a burst can have the same EXIF.
-            evidence(source, identity, stored).filter(|&how| how != Evidence::Exif || is_base_for(&entry.base, source))
+            let sharers = || self.inputs.get(&*input.place)?.get(&folded_stem(source)).map(Vec::len);
+            let is_named_so = || is_base_for(&entry.base, source, sharers() > Some(1));
+            evidence(source, identity, stored).filter(|&how| how != Evidence::Exif || is_named_so())
         };
         let own = evidence_for(&input.found.path, identity)?;
         for stem in stems_within(&entry.base).filter(|stem| own != Evidence::Fingerprint || stem.len() > fit) {
             for path in self.namesakes(input, folder_of(&entry.path), stem) {
                 let Some(rival) = &*self.rivals.get(&path, || identify(&path)) else { continue };
-                let is_in_doubt =
-                    own == Evidence::Exif && stem.len() == fit && rival.fingerprint != identity.fingerprint;
-                if evidence_for(&path, rival)
-                    .is_some_and(|its| its < own || (its == own && (stem.len() > fit || is_in_doubt)))
-                {
+                let is_in_doubt = own == Evidence::Exif && rival.fingerprint != identity.fingerprint;
+                let wins_a_tie = stem.len() > fit || (stem.len() == fit && is_in_doubt);
+                if evidence_for(&path, rival).is_some_and(|its| its < own || (its == own && wins_a_tie)) {
                     return None;
                 }
             }

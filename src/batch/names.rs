@@ -98,7 +98,7 @@ pub fn stems_within(base: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Whether a result of `source` could have been given this base, with the source where it is now.
-pub fn is_base_for(base: &str, source: &Path) -> bool {
+pub fn is_base_for(base: &str, source: &Path, may_be_numbered: bool) -> bool {
     let stem = folded_stem(source);
     let mut rests: Vec<&str> = base.strip_prefix(&stem).into_iter().collect();
     for mark in MARKS.iter().filter_map(|mark| mark(source)) {
@@ -106,7 +106,7 @@ pub fn is_base_for(base: &str, source: &Path) -> bool {
         rests.extend(rests.clone().into_iter().filter_map(|rest| rest.strip_prefix(&mark)));
     }
     let is_number = |rest: &str| rest.strip_prefix('-').is_some_and(|number| number.parse::<u32>().is_ok());
-    rests.into_iter().any(|rest| rest.is_empty() || is_number(rest))
+    rests.into_iter().any(|rest| rest.is_empty() || (may_be_numbered && is_number(rest)))
 }
 
 /// What tells apart sources with one stem: the extension, and then the folder.
@@ -140,8 +140,14 @@ pub fn assign(found: Vec<Found>, output: Option<&Path>, format: Format) -> Vec<I
         }
     }
     let mut numbers = Numbers::default();
-    for at in raws.into_iter().chain(others) {
-        inputs[at].planned = numbers.take(&inputs[at], |_| true);
+    for mut group in [raws, others] {
+        // Names with no number go first, so that `a-2.dng` keeps its own beside two that are called `a.dng`.
+        group.retain(|&at| {
+            let input = &mut inputs[at];
+            input.planned = input.series.name(1);
+            !numbers.taken.insert(input.key(&input.planned))
+        });
+        group.into_iter().for_each(|at| inputs[at].planned = numbers.take(&inputs[at], |_| true));
     }
     inputs
 }
@@ -157,6 +163,11 @@ pub struct Numbers {
 impl Numbers {
     pub fn after(inputs: &[Input]) -> Self {
         Self { taken: inputs.iter().map(|input| input.key(&input.planned)).collect(), ..Self::default() }
+    }
+
+    /// Gives back the planned name of a photo that has a result already.
+    pub fn release(&mut self, input: &Input) {
+        self.taken.remove(&input.key(&input.planned));
     }
 
     pub fn take(&mut self, input: &Input, is_free: impl Fn(&Path) -> bool) -> PathBuf {

@@ -167,19 +167,24 @@ fn name_the_rest(
     wanted: &Wanted,
 ) {
     let mut groups: HashMap<(&Path, String), Vec<usize>> = HashMap::new();
-    for (at, input) in inputs.iter().enumerate().filter(|(at, _)| tasks[*at].is_none()) {
-        groups.entry((&input.place, folded_stem(&input.found.path))).or_default().push(at);
+    for (at, input) in inputs.iter().enumerate() {
+        match tasks[at] {
+            Some(_) => numbers.release(input),
+            None => groups.entry((&input.place, folded_stem(&input.found.path))).or_default().push(at),
+        }
     }
     let mut groups: Vec<Vec<usize>> = groups.into_values().collect();
     groups.sort();
+    let fingerprint = |&at: &usize| Some((at, identify(&inputs[at].found.path)?.fingerprint));
+    let mut fingerprints: HashMap<usize, Fingerprint> =
+        groups.par_iter().filter(|group| group.len() > 1).flatten().filter_map(fingerprint).collect();
     for group in groups {
         let mut copies: HashMap<Fingerprint, Names> = HashMap::new();
-        for &at in &group {
-            let (input, source) = (inputs[at], &inputs[at].found.path);
-            let fingerprint = (group.len() > 1).then(|| identify(source)).flatten().map(|own| own.fingerprint);
+        for at in group {
+            let fingerprint = fingerprints.remove(&at);
             let task = match fingerprint.as_ref().and_then(|fingerprint| copies.get(fingerprint)) {
-                Some(names) => Task::new(source, names.clone()),
-                None => with_free_name(input, &mut numbers, sources, wanted),
+                Some(names) => Task::new(&inputs[at].found.path, names.clone()),
+                None => with_free_name(inputs[at], &mut numbers, sources, wanted),
             };
             copies.extend(fingerprint.map(|fingerprint| (fingerprint, task.names.clone())));
             tasks[at] = Some(task);

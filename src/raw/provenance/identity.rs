@@ -52,8 +52,10 @@ impl Identity {
     /// Only the decoder knows the visible area, so half of the sensor is asked for. A site takes two bytes at most.
     pub fn of_maker(source: &Source, tags: &Tags) -> Result<Self> {
         let RawData { extents, sites, exif } = RawData::find(source);
+        let mut tags = tags.clone();
+        tags.complete_from(exif);
         let least_pixels = sites.unwrap_or(total_bytes(&extents) as usize / 2) / 2;
-        Self::new(source, &extents, if exif.exif.values.is_empty() { tags } else { &exif }, least_pixels)
+        Self::new(source, &extents, &tags, least_pixels)
     }
 
     fn new(source: &Source, extents: &[Range<u64>], tags: &Tags, least_pixels: usize) -> Result<Self> {

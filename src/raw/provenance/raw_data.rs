@@ -25,7 +25,7 @@ pub struct RawData {
     pub extents: Vec<Range<u64>>,
     /// The sites of the sensor, margins included, where the container says.
     pub sites: Option<usize>,
-    /// The EXIF of containers that are not TIFF, where only the decoder would otherwise find it.
+    /// EXIF that only the decoder would otherwise find: in a container that is not TIFF, or in the first directory.
     pub exif: Tags,
 }
 
@@ -93,7 +93,9 @@ fn tiff(source: &Source) -> Option<RawData> {
     let others = reader.images(&root);
     let images = others.iter().flatten().chain([&root]).map(|found| describe(&found.directory));
     let best = images.max_by_key(|image| (image.sites, total_bytes(&image.extents)))?;
-    (best.sites.is_some() || total_bytes(&best.extents) >= source.len() / 4).then_some(best)
+    let is_raw = best.sites.is_some() || total_bytes(&best.extents) >= source.len() / 4;
+    let exif = Tags { root: root.directory, ..Tags::default() };
+    Some(RawData { exif, ..if is_raw { best } else { RawData::default() } })
 }
 
 /// The pictures are in `mdat`. Canon's own box in `moov` holds the first and the EXIF directory as a TIFF file each.
@@ -142,4 +144,87 @@ fn iiq(source: &Source) -> Option<RawData> {
     let mut entries = (0..word(table)?).take(MAX_ENTRIES).map(|index| table + 8 + 16 * index);
     let entry = entries.find(|&entry| word(entry) == Some(PHASE_ONE_DATA))?;
     Some(RawData::at(BASE + word(entry + 12)?, word(entry + 8)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::raw::tiff::Value;
+
+    const DATA: &[u8] = b"the sensor's counts";
+    const TIME: &str = "2024:02:29 23:59:58";
+
+    fn dated(padding: usize) -> Directory {
+        let mut directory = Directory::default();
+        directory.set(tag::DATE_TIME_ORIGINAL, Value::text(TIME));
+        directory.set(tag::ARTIST, Value::bytes(vec![b'x'; padding]));
+        directory
+    }
+
+    fn cr3(padding: usize) -> Vec<u8> {
+        let boxed = |name: &[u8], body: &[u8]| [&(8 + body.len() as u32).to_be_bytes(), name, body].concat();
+        let exif = Tags { root: dated(padding), ..Tags::default() }.to_bytes().unwrap();
+        let canon = boxed(b"uuid", &[&[7; 16][..], &boxed(b"CNCV", b"CanonCR3"), &boxed(b"CMT2", &exif)].concat());
+        let long = [&b"\0\0\0\x01mdat"[..], &(16 + DATA.len() as u64).to_be_bytes(), DATA].concat();
+        [boxed(b"ftyp", b"crx \0\0\0\x01"), boxed(b"moov", &canon), long, boxed(b"uuid", b"an editor's recipe")]
+            .concat()
+    }
+
+    fn mrw(padding: usize) -> Vec<u8> {
+        let block = |name: &[u8], body: &[u8]| [name, &(body.len() as u32).to_be_bytes(), body].concat();
+        let exif = Tags { exif: dated(padding), ..Tags::default() }.to_bytes().unwrap();
+        [&block(b"\0MRM", &[block(b"\0PRD", &[0; 24]), block(b"\0TTW", &exif)].concat()), DATA].concat()
+    }
+
+    fn iiq(padding: usize) -> Vec<u8> {
+        let (start, len) = (12 + padding as u32, DATA.len() as u32);
+        let table = [2, 0, 0x108, 4, 4, 8, 0x10f, 4, len, start].map(u32::to_le_bytes).concat();
+        [&b"II*\0\0\0\0\0IIIICwaR"[..], &(start + len).to_le_bytes(), &vec![0; padding], DATA, &table].concat()
+    }
+
+    /// A TIFF file with the data after its directory, whose `tag` points to it.
+    fn tiff(magic: u8, tag: u16, padding: usize) -> Vec<u8> {
+        let with = |offset| {
+            let mut root = dated(padding.min(8));
+            root.values.remove(&tag::DATE_TIME_ORIGINAL);
+            root.set_long(tag, offset);
+            root.set_long(tag::STRIP_BYTES, 1000);
+            Tags { root, ..Tags::default() }.to_bytes().unwrap()
+        };
+        let mut file = [&with(with(0).len()), DATA].concat();
+        file[2] = magic;
+        file
+    }
+
+    #[test]
+    fn each_container_gives_its_raw_data_however_much_metadata_it_has() {
+        for padding in [1, 500] {
+            let files = [
+                (cr3(padding), Some(TIME)),
+                (mrw(padding), Some(TIME)),
+                (iiq(padding), None),
+                (tiff(PANASONIC_MAGIC as u8, PANASONIC_DATA, padding), None),
+                (tiff(42, tag::STRIP_OFFSETS, padding), None),
+            ];
+            for (case, (file, time)) in files.into_iter().enumerate() {
+                let RawData { extents, exif, .. } = RawData::find(&Source::Memory(&file));
+                assert_eq!(&file[extents[0].start as usize..extents[0].end as usize], DATA, "case {case}");
+                assert_eq!(exif.exif.text(tag::DATE_TIME_ORIGINAL).as_deref(), time, "case {case}");
+            }
+        }
+    }
+
+    #[test]
+    fn damage_to_any_byte_still_gives_extents_within_the_file() {
+        for file in [cr3(1), mrw(1), iiq(1), tiff(42, tag::STRIP_OFFSETS, 1)] {
+            for (at, byte) in (0..file.len()).flat_map(|at| [(at, 0), (at, 1), (at, 0xff)]) {
+                let mut damaged = file.clone();
+                damaged[at] = byte;
+                for bytes in [&damaged[..], &damaged[..=at]] {
+                    let extents = RawData::find(&Source::Memory(bytes)).extents;
+                    assert!(total_bytes(&extents) > 0 && extents.iter().all(|extent| extent.end <= bytes.len() as u64));
+                }
+            }
+        }
+    }
 }

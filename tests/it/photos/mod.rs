@@ -8,6 +8,7 @@ mod install;
 mod levels;
 mod metadata;
 mod refusals;
+mod resuming;
 mod sensors;
 #[cfg(feature = "remote")]
 mod servers;

@@ -1,6 +1,7 @@
 //! Which files a batch has to do, and where each result goes.
 
 use std::{
+    cell::LazyCell,
     collections::{HashMap, HashSet},
     path::{Path, PathBuf},
     sync::atomic::Ordering::Relaxed,
@@ -195,9 +196,16 @@ fn name_the_rest(
 fn with_free_name(input: &Input, numbers: &mut Numbers, sources: &HashSet<PathBuf>, wanted: &Wanted) -> Task {
     let Input { found, planned, .. } = input;
     let is_source = |path: &Path| sources.contains(&canonical(path));
+    let identity = LazyCell::new(|| identify(&found.path));
+    let own = || identity.as_ref();
     let is_free = |path: &Path| match Stored::read(path) {
         Stored::Absent => true,
-        stored => matches!(stored, Stored::Empty) && !is_source(path),
+        Stored::Empty => !is_source(path),
+        // Another run may have done this photo since the folder was listed.
+        Stored::Ours(stored) => {
+            stored.record().zip(own()).is_some_and(|(record, own)| record.source == own.fingerprint)
+        }
+        _ => false,
     };
     let task = |name| Task::new(&found.path, input.names_from(name));
     if is_free(planned) {
@@ -208,8 +216,7 @@ fn with_free_name(input: &Input, numbers: &mut Numbers, sources: &HashSet<PathBu
     }
     let is_anothers = match Stored::read(planned) {
         Stored::Ours(stored) => {
-            stored.record().is_some()
-                || identify(&found.path).is_some_and(|own| own.capture.contradicts(&stored.capture))
+            stored.record().is_some() || own().is_some_and(|own| own.capture.contradicts(&stored.capture))
         }
         _ => false,
     };

@@ -1,6 +1,7 @@
 //! Batches into a folder that is not empty: no photo is skipped, and no file is lost.
 
 mod cards;
+mod containers;
 mod damage;
 mod disks;
 mod identity;

@@ -37,7 +37,7 @@ impl Matrix {
     }
 
     /// `None` where the tag is missing or its matrix cannot be undone.
-    fn read(root: &Directory, tag: u16) -> Option<Self> {
+    pub(super) fn read(root: &Directory, tag: u16) -> Option<Self> {
         let values = root.array::<9>(tag)?;
         let matrix = Self(std::array::from_fn(|row| std::array::from_fn(|column| values[row * 3 + column] as f32)));
         matrix.inverse().map(|_| matrix)
@@ -93,7 +93,7 @@ pub(super) fn complete(root: &mut Directory, known: impl FnOnce(&Directory) -> D
     }
 }
 
-fn positive(values: Option<[f64; 3]>) -> Option<[f32; 3]> {
+pub(super) fn positive(values: Option<[f64; 3]>) -> Option<[f32; 3]> {
     let values = values?.map(|value| value as f32);
     values.iter().all(|value| (1e-6..1e6).contains(value)).then_some(values)
 }

@@ -15,6 +15,7 @@
 mod bmff;
 mod clipping;
 mod colour;
+mod conform;
 mod demo;
 mod demosaic;
 pub(crate) mod denoise;

@@ -6,6 +6,7 @@ use super::{
     Sensor,
     clipping::{Clipping, Hints},
     colour::{self, Colour},
+    conform,
     dng::{self, HIGHEST_SHARE, Levels, Shading},
     error::Result,
     filter::Filter,
@@ -53,13 +54,15 @@ impl Photo {
         if filter.sensor != Sensor::Monochrome {
             colour::complete(&mut tags.root, maker::known_matrices);
         }
+        let result = Dimensions { channels: filter.colours(), ..raster.shape };
+        conform::drop_invalid(&mut tags, result);
         // Opcodes are made for the stated white, so it stays where they are more than gains that are passed on.
         let mut hints = Hints { neutral: Colour::read(&tags.root).neutral, coarse, most_reach: 1.0 };
         if dng::second_list_changes_values(&tags.raw)? {
             Clipping::find(&mut raster, &filter, &mut levels, hints).whiten(&mut raster, &filter, &levels);
             dng::apply_second_list(&mut raster, &mut tags.raw, &filter)?;
         }
-        let shading = Shading::read(&tags.raw, Dimensions { channels: filter.colours(), ..raster.shape });
+        let shading = Shading::read(&tags.raw, result);
         match tags.or_lose("lens corrections", shading) {
             Some(shading) if !shading.is_linear() => {}
             Some(_) => hints.most_reach = HIGHEST_SHARE,
@@ -68,11 +71,7 @@ impl Photo {
         let clipping = Clipping::find(&mut raster, &filter, &mut levels, hints);
         tags.expose(clipping.reach);
         greens::even_out(&mut raster, &filter, &levels, &clipping);
-        let mut photo = Self { raster, filter, levels, clipping, tags, fingerprint };
-        if photo.default_crop().is_none() {
-            photo.tags.raw.remove(&[tag::DEFAULT_CROP_ORIGIN, tag::DEFAULT_CROP_SIZE]);
-        }
-        Ok(photo)
+        Ok(Self { raster, filter, levels, clipping, tags, fingerprint })
     }
 
     /// The width in pixels, before any rotation.

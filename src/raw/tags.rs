@@ -61,8 +61,11 @@ fn is_about_storage(tag: u16) -> bool {
 /// Whether a tag belongs with the raw picture, and not in the first directory.
 fn is_about_raw(tag: u16) -> bool {
     // Crop and scale; chroma blur and anti-aliasing; best quality scale.
-    matches!(tag, tag::DEFAULT_SCALE..=tag::DEFAULT_CROP_SIZE | 50737 | 50738 | 50780 | tag::NOISE_REDUCTION_APPLIED)
-        || BY_PLACE.contains(&tag)
+    matches!(
+        tag,
+        tag::DEFAULT_SCALE
+            ..=tag::DEFAULT_CROP_SIZE | 50737 | 50738 | tag::BEST_QUALITY_SCALE | tag::NOISE_REDUCTION_APPLIED
+    ) || BY_PLACE.contains(&tag)
         || tag::SONY_LENS.contains(&tag)
 }
 

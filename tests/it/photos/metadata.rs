@@ -77,7 +77,7 @@ fn rich_dng(big_endian: bool) -> Vec<u8> {
         (50730, Field::SignedRatios(vec![0.35])),
         (50779, short(17)),
         (50936, Field::Text("Studio profile")),
-        (50964, matrix(0.5)),
+        (50964, Field::SignedRatios(vec![0.6, 0.2, 0.1642, 0.25, 0.7, 0.05, 0.0, 0.1, 0.7249])),
     ]);
     let warp = opcodes(&[(1, [words(&[1]), doubles(&[1.0, 0.01, 0.0, 0.0, 0.0, 0.0, 0.5, 0.5])].concat())]);
     let mut raw_tags = vec![

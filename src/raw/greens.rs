@@ -15,8 +15,9 @@ use super::{
 const CELLS: usize = 32;
 const LEAST_SIDE: usize = 32;
 
-/// About the sites that are read in a cell.
+/// About the sites that are read in a cell, and the fewest that tell anything.
 const CELL_SITES: usize = 400;
+const FEWEST_SITES: usize = 32;
 
 /// A split is left alone under this size, where it cannot be seen, or within this many standard errors of none.
 const LEAST_SPLIT: f32 = 0.003;
@@ -37,18 +38,24 @@ struct Split {
 
 impl Split {
     /// The median of several, which a striped subject in a few cells does not move.
-    fn median(splits: impl Iterator<Item = Self>) -> Option<Self> {
-        let (mut values, mut errors): (Vec<_>, Vec<_>) = splits.map(|split| (split.value, split.error)).unzip();
-        values.sort_unstable_by(f32::total_cmp);
-        errors.sort_unstable_by(f32::total_cmp);
-        let middle = |sorted: &[f32]| Some((sorted.get(sorted.len() / 2)? + sorted[(sorted.len() - 1) / 2]) / 2.0);
-        Some(Self { value: middle(&values)?, error: 1.25 * middle(&errors)? / (values.len() as f32).sqrt() })
+    fn median(splits: impl Iterator<Item = Self> + Clone) -> Option<Self> {
+        let value = median(splits.clone().map(|split| split.value))?;
+        // Texture scatters the cells by more than their noise does.
+        let scatter = 1.48 * median(splits.clone().map(|split| (split.value - value).abs()))?;
+        let error = median(splits.clone().map(|split| split.error))?.max(scatter);
+        Some(Self { value, error: 1.25 * error / (splits.count() as f32).sqrt() })
     }
 
-    /// Its value, or `usual` where it does not clearly differ from that.
-    fn or(self, usual: f32) -> f32 {
-        if (self.value - usual).abs() > LEAST_SPLIT.max(ERRORS * self.error) { self.value } else { usual }
+    fn differs_from(self, usual: f32) -> bool {
+        (self.value - usual).abs() > LEAST_SPLIT.max(ERRORS * self.error)
     }
+}
+
+fn median(values: impl Iterator<Item = f32>) -> Option<f32> {
+    let mut values: Vec<f32> = values.collect();
+    let (middle, is_even) = (values.len().checked_sub(1)? / 2, values.len().is_multiple_of(2));
+    let (_, &mut low, above) = values.select_nth_unstable_by(middle, f32::total_cmp);
+    Some(if is_even { (low + above.iter().copied().fold(f32::MAX, f32::min)) / 2.0 } else { low })
 }
 
 /// Moves each green halfway to the other, so that their mean stays. Clipped sites stay too.
@@ -88,38 +95,53 @@ impl Mosaic<'_> {
         let [across, down] = self.grid;
         let measure = |cell| self.measure(samples, cell % across, cell / across);
         let cells: Vec<_> = (0..across * down).into_par_iter().with_min_len(across).map(measure).collect();
-        let overall = Split::median(cells.iter().flatten().copied()).map_or(0.0, |split| split.or(0.0));
+        let overall = Split::median(cells.iter().flatten().copied()).filter(|split| split.differs_from(0.0));
+        let overall = overall.map_or(0.0, |split| split.value);
         let near = |at: usize, len: usize| at.saturating_sub(1)..(at + 2).min(len);
         let local = |cell: usize| {
             let around = near(cell / across, down).flat_map(|y| &cells[y * across..][near(cell % across, across)]);
             let enough = around.clone().flatten().count() * 2 > around.clone().count();
-            Split::median(around.flatten().copied()).filter(|_| enough).map_or(overall, |split| split.or(overall))
+            Split::median(around.flatten().copied()).filter(|_| enough)
         };
-        (0..cells.len()).map(local).collect()
+        let locals: Vec<_> = (0..cells.len()).map(local).collect();
+        // A lens changes the split over much of the frame. A few cells that differ show only their subject.
+        let varies = locals.iter().flatten().filter(|split| split.differs_from(overall)).count() * 8 > locals.len();
+        locals.into_iter().map(|split| split.filter(|_| varies).map_or(overall, |split| split.value)).collect()
     }
 
-    /// Holds upper greens against the four lower ones around each, which cancels any slope of the light.
+    /// Holds each green against the four of the other kind around it, which cancels any slope of the light. An upper
+    /// and a lower one go together, or small highlights would tilt the differences one way.
     fn measure<T: Count>(&self, samples: &[T], column: usize, row: usize) -> Option<Split> {
         let Dimensions { width, height, .. } = self.shape;
         let share = |x: usize, y: usize| self.levels.normalise(Levels::slot(1, y, x), samples[y * width + x].into());
-        let [upper, lower] = [0, 1].map(|y| self.clipping.shares[self.filter.plane(self.first_green(y), y)]);
+        let limits = [0, 1].map(|y| self.clipping.shares[self.filter.plane(self.first_green(y), y)]);
         let (top, left) = (row * self.side, column * self.side + self.first_green(0));
-        let rows = (top..(top + self.side).min(height - 1)).step_by(2 * (self.side.pow(2) / 4 / CELL_SITES).max(1));
-        let [mut count, mut light, mut sum, mut squares] = [0.0_f32; 4];
+        let rows = (top..(top + self.side).min(height - 2)).step_by(2 * (self.side.pow(2) / 4 / CELL_SITES).max(1));
+        let mut sites = Vec::new();
         for y in rows.filter(|&y| y > 0) {
-            for x in (left..(left + self.side).min(width - 1)).step_by(2).filter(|&x| x > 0) {
-                let (site, around) = (share(x, y), [(0, 0), (2, 0), (0, 2), (2, 2)]);
-                let around = around.map(|(across, down)| share(x - 1 + across, y - 1 + down));
-                if site < upper && around.iter().all(|&share| share < lower) {
-                    let other = around.iter().sum::<f32>() / 4.0;
-                    (count, light) = (count + 1.0, light + (site + other) / 2.0);
-                    (sum, squares) = (sum + site - other, squares + (site - other).powi(2));
+            for x in (left..(left + self.side).min(width - 2)).step_by(2).filter(|&x| x > 0) {
+                let square = |x: usize, y: usize| [share(x, y), share(x + 2, y), share(x, y + 2), share(x + 2, y + 2)];
+                // The first of these and the last of those are neighbours, each in the middle of the other four.
+                let (uppers, lowers) = (square(x, y), square(x - 1, y - 1));
+                if uppers.iter().all(|&share| share < limits[0]) && lowers.iter().all(|&share| share < limits[1]) {
+                    let blend = |middle: f32, four: [f32; 4]| middle / 2.0 + four.iter().sum::<f32>() / 8.0;
+                    let (upper, lower) = (blend(uppers[0], uppers), blend(lowers[3], lowers));
+                    sites.push((upper - lower, (upper + lower) / 2.0));
                 }
             }
         }
-        // Neighbouring differences share their lower greens, which makes their sum vary 1.6 times as much.
-        let split = Split { value: sum / light, error: (1.6 * (squares - sum * sum / count)).max(0.0).sqrt() / light };
-        let tells = count >= 32.0 && light > 0.0 && split.error < MOST_ERROR && split.value.abs() < MOST_SPLIT;
+        if sites.len() < FEWEST_SITES {
+            return None;
+        }
+        // An edge along a row or a column would count as a split, so differences far from the usual one are left out.
+        let usual = median(sites.iter().map(|site| site.0))?;
+        let limit = 4.0 * median(sites.iter().map(|site| (site.0 - usual).abs()))?;
+        sites.retain(|site| (site.0 - usual).abs() <= limit);
+        let (sum, light) = sites.iter().fold((0.0, 0.0), |sums, site| (sums.0 + site.0, sums.1 + site.1));
+        let squares: f32 = sites.iter().map(|site| (site.0 - usual).powi(2)).sum();
+        // Neighbouring differences share sites, which makes their sum vary up to 2.3 times as much.
+        let split = Split { value: sum / light, error: (2.3 * squares).sqrt() / light };
+        let tells = light > 0.0 && split.error < MOST_ERROR && split.value.abs() < MOST_SPLIT;
         tells.then_some(split)
     }
 

@@ -19,6 +19,9 @@ const LOWEST_DRAWN_CLIP: f32 = 0.85;
 const SHARP: f32 = 1.5 * BIN;
 const SOFT: f32 = 12.0 * BIN;
 
+/// Noise under this would take ten million electrons a site, which no sensor holds.
+const FLAT: f32 = BIN / 4.0;
+
 /// Planes whose levels differ by less than this share clip alike.
 const ALIKE: f32 = 0.03;
 
@@ -50,8 +53,9 @@ pub(super) fn find<T: Count>(survey: &Survey<T>, neutral: [f32; 3], coarse: bool
     let is_whole = |piles: &[Option<Plateau>; 4]| piles[..planes].iter().all(Option::is_some);
     let sharp: [Option<Plateau>; 4] = piles(SHARP);
     if is_level && !is_grey {
-        if is_whole(&sharp) && (noise > 0.0 || tops[0] >= LOWEST_DRAWN_CLIP) {
-            return sharp;
+        let flat = sharp.map(|pile| pile.filter(|pile| pile.noise < FLAT));
+        if is_whole(&flat) && (noise > 0.0 || tops[0] >= LOWEST_DRAWN_CLIP) {
+            return flat;
         }
         let soft = piles(SOFT).map(|pile| pile.filter(is_smooth));
         if is_whole(&soft) {
@@ -60,7 +64,7 @@ pub(super) fn find<T: Count>(survey: &Survey<T>, neutral: [f32; 3], coarse: bool
     }
     let is_doubtful = coarse || is_grey && !is_level && tops.iter().all(|&top| top < 1.0 - SHARP);
     let is_clipped =
-        |pile: &Plateau| (pile.level - 1.0).abs() < SHARP || !is_doubtful && is_smooth(pile) && pile.noise < BIN / 4.0;
+        |pile: &Plateau| (pile.level - 1.0).abs() < SHARP || !is_doubtful && is_smooth(pile) && pile.noise < FLAT;
     let sure = sharp.map(|pile| pile.filter(is_clipped));
     // A plane with too few clipped sites of its own to tell follows another that ends at the same level.
     let ends_alike = |plane: usize| sure.into_iter().flatten().find(|pile| (tops[plane] - pile.level).abs() < SHARP);
@@ -81,7 +85,8 @@ fn pile<T: Count>(survey: &Survey<T>, plane: usize, top: f32, width: f32) -> Opt
     if sites < FEWEST_SITES || sites <= 4 * under || pairs.len() * 5 < sites * 2 {
         return None;
     }
-    let noise = pairs.iter().map(|[site, next]| (site - next).abs()).sum::<f32>() / pairs.len() as f32;
+    // Two sites differ by 1.13 deviations on average.
+    let noise = pairs.iter().map(|[site, next]| (site - next).abs()).sum::<f32>() / pairs.len() as f32 / 1.13;
     let middle = pairs.len() / 2;
     let level = pairs.select_nth_unstable_by(middle, |a, b| a[0].total_cmp(&b[0])).1[0];
     Some(Plateau { level, foot: top - width, noise })

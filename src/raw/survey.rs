@@ -102,7 +102,8 @@ impl<'a, T: Count> Survey<'a, T> {
         let gaps = dim.iter().map(|(_, [left, site, right])| [site - left, site - right]);
         let mut gaps: Vec<f32> = gaps.filter(|[a, b]| a * b > 0.0).map(|[a, b]| a.abs().min(b.abs())).collect();
         gaps.sort_unstable_by(f32::total_cmp);
-        if gaps.len() * 10 > dim.len() { gaps[gaps.len() / 2] } else { 0.0 }
+        // The median of the lesser gap is 0.69 deviations.
+        if gaps.len() * 10 > dim.len() { gaps[gaps.len() / 2] / 0.69 } else { 0.0 }
     }
 }
 

@@ -13,7 +13,7 @@ use super::fixtures::{
     nets, noisy,
     programs::{self, RAWBURN},
     seen,
-    tiff::{Field, longs, short},
+    tiff::{self, Field, longs, short},
 };
 
 #[test]
@@ -86,25 +86,13 @@ fn a_cropped_mosaic_keeps_the_colour_of_every_site() {
     }
 }
 
-fn read_exr(path: &std::path::Path) -> Picture {
-    let create = |size: exr::math::Vec2<usize>, _: &_| Picture {
-        width: size.0,
-        height: size.1,
-        pixels: vec![[0.0; 3]; size.area()],
-    };
-    let set = |picture: &mut Picture, at: exr::math::Vec2<usize>, (red, green, blue, _): (f32, f32, f32, f32)| {
-        picture.pixels[at.1 * picture.width + at.0] = [red, green, blue];
-    };
-    exr::prelude::read_first_rgba_layer_from_file(path, create, set).unwrap().layer_data.channel_data.pixels
-}
-
 #[test]
 fn every_picture_format_shows_the_charts_colours() {
     let (result, scratch) = (denoised(&Dng::default().bytes(), Settings::new()), Scratch::new());
     let save = |format: Format| scratch.save(&result, &format!("a.{}", format.extension()), format);
     Picture::open(&save(Format::Png)).assert_chart(|srgb| srgb, 0.03, "PNG");
     Picture::open(&save(Format::Jpeg)).assert_chart(|srgb| srgb, 0.04, "JPEG");
-    read_exr(&save(Format::Exr)).assert_chart(|srgb| srgb, 0.02, "EXR");
+    Picture::open(&save(Format::Exr)).assert_chart(|srgb| srgb, 0.02, "EXR");
     let tiff = save(Format::Tiff);
     programs::darktable(&tiff).inspect(|picture| picture.assert_chart(|srgb| srgb, 0.03, "TIFF"));
     if let Some(tags) = programs::exiftool(&[&tiff, &scratch.path().join("a.jpg")]) {
@@ -119,7 +107,7 @@ fn pictures_are_turned_as_the_camera_says() {
     let corners = [(0, 2), (2, 0), (5, 3), (3, 5), (0, 3), (3, 0), (5, 2), (2, 5)];
     for (orientation, (left, right)) in (1..).zip(corners) {
         let file = Dng { pattern: LINEAR, root_tags: vec![(274, short(orientation))], ..Dng::default() }.bytes();
-        let picture = read_exr(&Scratch::new().save(&denoised(&file, Settings::new()), "a.exr", Format::Exr));
+        let picture = Picture::open(&Scratch::new().save(&denoised(&file, Settings::new()), "a.exr", Format::Exr));
         assert_eq!((picture.width, picture.height), if orientation > 4 { (64, 96) } else { (96, 64) });
         assert_near(picture.at(0, 0), PATCHES[left], 0.01, &format!("orientation {orientation}"));
         assert_near(picture.at(picture.width - 1, 0), PATCHES[right], 0.01, &format!("orientation {orientation}"));
@@ -131,7 +119,7 @@ fn pictures_follow_the_cameras_crop_pixel_shape_and_exposure() {
     let raw_tags = vec![(50718, Field::Ratios(vec![2.0, 1.0])), (50719, longs([32, 0])), (50720, longs([64, 32]))];
     let file =
         Dng { pattern: LINEAR, raw_tags, root_tags: vec![(50730, Field::SignedRatios(vec![-1.0]))], ..Dng::default() };
-    let picture = read_exr(&Scratch::new().save(&denoised(&file.bytes(), Settings::new()), "a.exr", Format::Exr));
+    let picture = Picture::open(&Scratch::new().save(&denoised(&file.bytes(), Settings::new()), "a.exr", Format::Exr));
     assert_eq!((picture.width, picture.height), (128, 32));
     assert_near(picture.at(60, 9), PATCHES[1].map(|value| value / 2.0), 0.01, "left");
     assert_near(picture.at(68, 9), PATCHES[2].map(|value| value / 2.0), 0.01, "right");
@@ -197,4 +185,27 @@ fn the_demo_writes_its_three_files_and_gains_ten_decibels() {
         return;
     };
     assert_near(after.whole_mean(), before.whole_mean(), 0.05, "demo");
+}
+
+#[test]
+fn the_embedded_profile_is_valid_and_keeps_iccs_rules() {
+    const D50: [u8; 12] = [0, 0, 0xf6, 0xd6, 0, 1, 0, 0, 0, 0, 0xd3, 0x2d];
+    let (result, scratch) = (denoised(&Dng::default().bytes(), Settings::new().strength(0.0)), Scratch::new());
+    let (tiff, jpeg) = (scratch.save(&result, "a.tiff", Format::Tiff), scratch.save(&result, "a.jpg", Format::Jpeg));
+    let profile = tiff::find(&scratch.read("a.tiff"), 34675).unwrap();
+    let word = |at: usize| i32::from_be_bytes(profile[at..at + 4].try_into().unwrap());
+    let entries: Vec<_> = (0..word(128) as usize).map(|index| 132 + 12 * index).collect();
+    assert!(entries.iter().all(|&entry| word(entry + 4) % 4 == 0) && profile.len().is_multiple_of(4));
+    let values =
+        |name: &[u8]| word(entries.iter().find(|&&at| profile[at..].starts_with(name)).unwrap() + 4) as usize + 8;
+    assert_eq!([&profile[68..80], &profile[values(b"wtpt")..][..12]], [D50; 2]);
+    // The primaries add up to D50, and the adaptation takes D65 there.
+    for axis in 0..3 {
+        let sum: i32 = [b"rXYZ", b"gXYZ", b"bXYZ"].map(|name| word(values(name) + 4 * axis)).iter().sum();
+        let row = (0..3).map(|column| word(values(b"chad") + 12 * axis + 4 * column) as f32);
+        let adapted: f32 = row.zip([0.9505, 1.0, 1.0889]).map(|(weight, d65)| weight * d65).sum();
+        assert!((sum - word(68 + 4 * axis)).abs() <= 2 && (adapted - sum as f32).abs() < 20.0, "axis {axis}");
+    }
+    let Some(tags) = programs::exiftool(&[&tiff, &jpeg, &scratch.write("a.icc", &profile)]) else { return };
+    assert!(tags.iter().all(|tags| tags["Warning"].is_null() && tags["Error"].is_null()), "{tags:?}");
 }

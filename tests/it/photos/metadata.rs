@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::fixtures::{
     Scratch, XYZ_TO_CAMERA, denoised,
     dng::{Dng, X_TRANS},
-    makers, programs, real_raws,
+    makers, programs, python, real_raws,
     tiff::{Field, Tags, doubles, longs, opcodes, short, words},
 };
 
@@ -126,6 +126,7 @@ fn a_dngs_tags_reach_every_format() {
         else {
             return;
         };
+        python::adobe(&paths[..2]);
         for dng in &tags[..2] {
             assert_carried(&tags[6], dng, &format!("{DESCRIPTIVE} {RAW} {SONY_LENS}"));
             assert!(dng["NoiseProfile"].is_null() && dng["Software"].as_str().unwrap().starts_with("rawburn"));

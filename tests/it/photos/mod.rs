@@ -1,10 +1,14 @@
 //! Camera files in and results out, through the library and the command.
 
+mod adobe;
 mod batches;
+mod cameras;
 mod corruption;
+mod evidence;
 pub mod fixtures;
 mod formats;
 mod install;
+mod jpeg_xl;
 mod levels;
 mod metadata;
 mod refusals;

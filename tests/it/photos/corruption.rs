@@ -9,12 +9,13 @@ use rawburn::{NetKind, RandomNet, raw::Photo};
 use serde_json::Value;
 
 use super::fixtures::{
-    Scratch,
+    Scratch, cameras,
+    cr3::cr3,
     dng::{Compression, Dng, LINEAR, X_TRANS},
     makers,
     programs::RAWBURN,
     real_raws,
-    tiff::{Field, Tags, doubles, opcodes, words},
+    tiff::{Field, Tags, doubles, longs, opcodes, words},
 };
 
 /// Headers lie within this many bytes of one end of a file.
@@ -84,9 +85,11 @@ fn two_thousand_damaged_raws_give_an_error_or_a_valid_result() {
         (50716, Field::SignedRatios(vec![1.0; 32])),
         (51008, opcodes(&[(5, words(&[0, 1, 1, 3, 3, 0, 8, 9, 9]))])),
         (51009, opcodes(&[(9, gains.concat())])),
+        (51022, opcodes(&[(9, gains.concat()), (3, doubles(&[0.5; 7]))])),
     ];
     let files = [
-        Dng { bits: 14, margin: (3, 1), block: (0, 8), ..small() }.bytes(),
+        Dng { bits: 14, margin: (7, 1), raw_tags: vec![(50830, longs([0, 0, 32, 7]))], block: (0, 8), ..small() }
+            .bytes(),
         Dng { compression: Compression::Lossless, block: (32, 16), pointer: Some(4), ..small() }.bytes(),
         Dng {
             compression: Compression::Deflate(3),
@@ -102,6 +105,8 @@ fn two_thousand_damaged_raws_give_an_error_or_a_valid_result() {
         Dng { pattern: X_TRANS, ..small() }.bytes(),
         Dng { raw_tags, ..small() }.bytes(),
         makers::nef(small().raw_directory(), Tags::new(), Tags::new()),
+        cameras::rw2(&Dng { width: 44, white: 4095.0, ..small() }, [143; 3], Tags::new()),
+        cr3(&small(), &Tags::from([(34855, longs([100]))]), &Tags::from([(1, Field::Shorts(vec![4; 50]))])),
     ];
     assert_survives(&files, 2000, 1);
 }

@@ -7,6 +7,7 @@ use super::{
     denoised::Scale,
     dng::Levels,
     raster::{Count, with_samples},
+    survey::RUN,
 };
 use crate::Region;
 
@@ -44,15 +45,23 @@ impl Answer<'_> {
     fn row<T: Count>(&self, samples: &[T], row: usize) -> (Vec<f32>, Vec<f32>) {
         let Self { photo, region, .. } = *self;
         let (shape, y, len) = (photo.raster.shape, region.y + row, self.clean.len() / region.height);
-        let sites: [_; 6] = std::array::from_fn(|at| {
-            let at = region.x * shape.channels + at;
-            (Levels::slot(shape.channels, y, at), photo.filter.colour(at, y))
-        });
-        let counts = samples[shape.span(region, row)].iter().zip(sites.iter().cycle());
-        let shares: Vec<f32> = counts.map(|(&count, &(slot, _))| photo.levels.normalise(slot, count.into())).collect();
-        let clean = self.clean[row * len..][..len].chunks_exact(len / shares.len()).zip(sites.iter().cycle());
-        let clean = clean.map(|(pixel, &(_, colour))| self.scale.share(pixel[colour]));
-        let removed = shares.iter().zip(clean).map(|(share, clean)| share - clean).collect();
+        let at = |index: usize| region.x * shape.channels + index;
+        let slots: [_; RUN] = std::array::from_fn(|index| Levels::slot(shape.channels, y, at(index)));
+        let (blacks, whites) = (slots.map(|slot| photo.levels.black[slot]), slots.map(|slot| photo.levels.white[slot]));
+        let counts = &samples[shape.span(region, row)];
+        let (mut shares, mut removed) = (vec![0.0; counts.len()], vec![0.0; counts.len()]);
+        // A mosaic's answer has three samples for each of its own.
+        let spread = len / counts.len();
+        let places: [_; RUN] = std::array::from_fn(|index| index * spread + photo.filter.colour(at(index), y));
+        let runs = counts.chunks(RUN).zip(self.clean[row * len..][..len].chunks(RUN * spread));
+        for ((counts, clean), (shares, removed)) in runs.zip(shares.chunks_mut(RUN).zip(removed.chunks_mut(RUN))) {
+            let mut answers = [0; RUN];
+            answers.iter_mut().zip(&places[..counts.len()]).for_each(|(answer, &place)| *answer = clean[place]);
+            for index in 0..counts.len().min(RUN) {
+                shares[index] = (counts[index].into() - blacks[index]) / (whites[index] - blacks[index]);
+                removed[index] = shares[index] - self.scale.share(answers[index]);
+            }
+        }
         (shares, removed)
     }
 
@@ -63,21 +72,29 @@ impl Answer<'_> {
         let (shares, removed): (Vec<_>, Vec<_>) = held.clone().map(|row| self.row(samples, row)).unzip();
         let (nothing, mut found) = (vec![0.0; removed[0].len()], Vec::new());
         for y in top - held.start..bottom - held.start {
-            let [above, here, below] =
-                [y.wrapping_sub(period), y, y + period].map(|y| removed.get(y).unwrap_or(&nothing));
-            for at in 0..here.len() {
-                // A quick look at four neighbours, less the largest, clears all but a few in a hundred.
-                let beside = |at: usize| *here.get(at).unwrap_or(&0.0);
-                let near = [above[at], below[at], beside(at.wrapping_sub(step)), beside(at + step)].map(f32::abs);
-                let three = near.iter().sum::<f32>() - near.into_iter().fold(0.0, f32::max);
-                if here[at].abs() > 1.5 * three && is_stuck(&shares, &removed, [y, at], [period, step]) {
-                    let index = shape.span(self.region, held.start + y).start + at;
-                    found.push((index, shares[y][at] - here[at]));
-                }
+            let rows = [y.wrapping_sub(period), y, y + period].map(|y| &removed.get(y).unwrap_or(&nothing)[..]);
+            let suspects = suspects(rows, step).into_iter().enumerate().filter(|&(_, is_suspect)| is_suspect);
+            for (at, _) in suspects.filter(|&(at, _)| is_stuck(&shares, &removed, [y, at], [period, step])) {
+                let index = shape.span(self.region, held.start + y).start + at;
+                found.push((index, shares[y][at] - removed[y][at]));
             }
         }
         found
     }
+}
+
+/// A quick look at the eight neighbours of each site of the middle row, less the largest, which clears 99 in 100.
+fn suspects(rows: [&[f32]; 3], step: usize) -> Vec<bool> {
+    let len = rows[1].len();
+    let mut suspects = vec![true; len];
+    let Some(inner) = len.checked_sub(2 * step) else { return suspects };
+    let [[a, b, c], [d, sites, e], [f, g, h]] = rows.map(|row| [0, step, 2 * step].map(|from| &row[from..][..inner]));
+    for (at, is_suspect) in suspects[step..][..inner].iter_mut().enumerate() {
+        let near = [a[at], b[at], c[at], d[at], e[at], f[at], g[at], h[at]].map(f32::abs);
+        let largest = near.into_iter().fold(0.0, |largest, size| if size > largest { size } else { largest });
+        *is_suspect = sites[at].abs() > 0.75 * (near.into_iter().sum::<f32>() - largest);
+    }
+    suspects
 }
 
 /// Whether a site is far outside the noise, and alone: the edge of something has neighbours like it.

@@ -5,7 +5,7 @@ use std::{
     io::ErrorKind,
     mem::{replace, take},
     path::PathBuf,
-    sync::{Mutex, Once, OnceLock, atomic::Ordering::Relaxed},
+    sync::{Mutex, Once, OnceLock},
     thread::Scope,
     time::Instant,
 };
@@ -26,10 +26,12 @@ use crate::{
     raw::{
         Photo, Sensor,
         error::{RawError, Result},
+        header::Header,
         memory, output,
         photo::Pending,
         provenance::Fingerprint,
         source::Source,
+        xmp::{self, Sidecars},
     },
 };
 
@@ -73,6 +75,11 @@ impl<'a> Pipeline<'a> {
         Self { batch, wanted, nets, asked, memory, decoders, devices, progress, failed_folder }
     }
 
+    /// Opens the devices before any photo asks for them.
+    pub fn warm_up(&self) {
+        self.net_for(Sensor::Bayer).into_iter().for_each(|net| self.devices.open(net));
+    }
+
     /// Makes the result of the `index`th file that needs work.
     pub fn run<'scope>(
         &'scope self,
@@ -104,7 +111,13 @@ impl<'a> Pipeline<'a> {
         self.check_running()?;
 
         let Buffers { counts, mut pixels } = take(&mut permit.buffers);
-        let photo = self.decode(pending, task, &identity.fingerprint, counts)?;
+        let mut photo = self.decode(pending, task, &identity.fingerprint, counts)?;
+        if task.has_changed() {
+            return Err(RawError::Interrupted);
+        }
+        let sidecars = Sidecars::read(&task.source, &task.sidecars);
+        sidecars.embed(&mut photo.tags, self.wanted.format, self.batch.settings.crop.is_some());
+        photo.tags.lost.extend(sidecars.faults);
         let (net, region) = (self.net_for(photo.sensor())?, self.batch.settings.region(&photo)?);
         memory::refit_resident(&mut pixels, region.width * region.height * 3)?;
         seconds.decode += clock.lap();
@@ -133,6 +146,22 @@ impl<'a> Pipeline<'a> {
         let written = Written { width, height, sensor, model, device, comparison, warnings, seconds };
         let outcome = if result.is_new { Outcome::Written(written) } else { Outcome::Kept };
         Ok((result, outcome))
+    }
+
+    /// Gives a result its sidecar. A kept one is seen to as well: a run may have ended between the two, or the source
+    /// been edited since.
+    pub fn write_sidecar(&self, task: &mut Task, result: &Placed) {
+        // One from other settings may not be what the edits would be fitted to.
+        if result.warning.is_some() {
+            return;
+        }
+        let sidecars = Sidecars::read(&task.source, &task.sidecars);
+        if !result.is_new && !sidecars.faults.is_empty() {
+            return task.warnings.extend(sidecars.faults);
+        }
+        let tags = || Header::read(&task.source).map(|header| header.tags).unwrap_or_default();
+        let content = sidecars.for_result(tags, self.wanted.format, self.batch.settings.crop.is_some());
+        task.warnings.extend(xmp::write_beside(&result.path, content.as_deref(), result.is_new).err());
     }
 
     fn decode(&self, pending: Pending, task: &Task, fingerprint: &Fingerprint, spare: Vec<u16>) -> Result<Photo> {
@@ -173,7 +202,7 @@ impl<'a> Pipeline<'a> {
     }
 
     fn check_running(&self) -> Result<()> {
-        let has_ended = self.batch.stop.load(Relaxed) || self.devices.has_ended() || self.failed_folder.get().is_some();
+        let has_ended = self.batch.is_stopped() || self.devices.has_ended() || self.failed_folder.get().is_some();
         if has_ended { Err(RawError::Interrupted) } else { Ok(()) }
     }
 

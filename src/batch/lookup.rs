@@ -5,7 +5,6 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
-    time::SystemTime,
 };
 
 use rayon::prelude::*;
@@ -15,6 +14,7 @@ use super::{
     lock,
     names::{Input, folded_stem, folder_of, is_base_for, result_base, stems_within},
     search::{canonical, entries, is_raw},
+    stamp::Stamp,
 };
 use crate::raw::{
     photo::Pending,
@@ -49,21 +49,8 @@ pub fn evidence(source: &Path, identity: &Identity, stored: &StoredResult) -> Op
     }
     let is_same_data = record.source.data == identity.fingerprint.data && identity.is_noisy;
     // A source that has not changed since has not been edited, unless its result was corrected along with it.
-    (is_same_data && (is_same_capture || changed(source) > stored.modified)).then_some(Evidence::RawData)
-}
-
-/// Editors often put the time of modification back, which they cannot do to that of the last change.
-#[cfg(unix)]
-fn changed(path: &Path) -> Option<SystemTime> {
-    use std::{os::unix::fs::MetadataExt, time::Duration};
-    let metadata = path.metadata().ok()?;
-    let since = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
-    SystemTime::UNIX_EPOCH.checked_add(since)
-}
-
-#[cfg(not(unix))]
-fn changed(path: &Path) -> Option<SystemTime> {
-    path.metadata().ok()?.modified().ok()
+    (is_same_data && (is_same_capture || Stamp::of(source).and_then(|stamp| stamp.changed) > stored.modified))
+        .then_some(Evidence::RawData)
 }
 
 /// A file that is named as a result.

@@ -4,26 +4,31 @@ use std::{
     cell::LazyCell,
     collections::{HashMap, HashSet},
     path::{Path, PathBuf},
-    sync::atomic::Ordering::Relaxed,
 };
 
 use rayon::prelude::*;
 
 use super::{
-    Batch,
+    Batch, Outcome, PassedOver, Report,
+    choose::Choice,
     claim::{Claim, Placed, Wanted},
     lookup::{Lookup, evidence, identify},
-    names::{self, Input, Names, Numbers, folded_stem, folder_of, result_base, stems_within},
-    search::{self, Found, canonical},
+    names::{self, Input, Names, Numbers, folded_stem},
+    search::{A_RESULT, Found, Search, canonical},
+    sidecars::{SidecarIndex, by_age},
+    stamp::Stamp,
+    strays,
 };
-use crate::{
-    Net,
-    raw::{
-        Format,
-        error::{RawError, Result, setting},
-        provenance::{Fingerprint, Stored},
-    },
+use crate::raw::{
+    Format,
+    error::{RawError, Result, setting},
+    provenance::{Fingerprint, Stored},
 };
+
+pub struct Plan {
+    pub tasks: Vec<Task>,
+    pub passed_over: Vec<PassedOver>,
+}
 
 /// One file of a batch.
 pub struct Task {
@@ -33,13 +38,34 @@ pub struct Task {
     pub is_vouched: bool,
     /// The result that it keeps, or why it cannot be done, where that is plain already.
     pub verdict: Option<Result<Placed>>,
-    /// Why its result does not get the usual name, where that is no matter of course.
-    pub warning: Option<String>,
+    /// What the user should know if it gets a result, such as why that does not have the usual name.
+    pub warnings: Vec<String>,
+    /// Its own and those of its copies, the weakest first.
+    pub sidecars: Vec<PathBuf>,
+    /// How it was when a watch took it to be whole.
+    stamp: Option<Stamp>,
 }
 
 impl Task {
     fn new(source: &Path, names: Names) -> Self {
-        Self { source: source.into(), names, is_vouched: false, verdict: None, warning: None }
+        let (warnings, sidecars) = Default::default();
+        Self { source: source.into(), names, is_vouched: false, verdict: None, warnings, sidecars, stamp: None }
+    }
+
+    /// Whether it has been written to, renamed or removed since a watch took it.
+    pub fn has_changed(&self) -> bool {
+        self.stamp.is_some() && Stamp::of(&self.source) != self.stamp
+    }
+
+    pub fn report(self, ending: Result<(Placed, Outcome)>) -> Report {
+        let (result, outcome, mut warnings) = match ending {
+            Ok((placed, outcome)) => (placed.path, outcome, self.warnings.into_iter().chain(placed.warning).collect()),
+            Err(error) => (self.names.first, Outcome::Failed(error), Vec::new()),
+        };
+        if let Outcome::Written(written) = &outcome {
+            warnings.extend(written.warnings.iter().cloned());
+        }
+        Report { source: self.source, result, outcome, warnings }
     }
 
     /// For a photo whose own result has the first name.
@@ -50,32 +76,86 @@ impl Task {
     }
 }
 
-pub fn tasks(batch: &Batch, nets: &[Net]) -> Result<(Vec<Task>, Wanted)> {
-    let ((mut found, mut sources), single) = (search::sources(batch)?, single_file(batch)?);
-    let format = batch.format.or(single.and_then(Format::from_path)).unwrap_or_default();
-    let wanted = Wanted::new(batch, format, nets);
+/// `single` is the one result's name, if the user chose it. `None` where nothing that was found is a photo.
+pub fn new(batch: &Batch, mut search: Search, single: Option<&Path>, wanted: &Wanted) -> Option<Plan> {
+    let mut sources = search.sift();
     // An input that cannot be read may hide files of any shard, so each reports it.
     let is_own = |found: &Found| {
         let path = || found.branch.join(found.path.file_name().unwrap_or_default());
         found.fault.is_some() || batch.shard.is_none_or(|shard| shard.holds(&path()))
     };
-    if let Some(result) = single {
-        let task = found.pop().filter(is_own).map(|found| named(found, result, &sources, &wanted));
-        return Ok((task.into_iter().collect(), wanted));
-    }
-    let mut inputs = names::assign(found, batch.output.as_deref(), format);
-    let results = results_among(&inputs, format);
-    inputs.retain(|input| !(results.contains(&input.found.path) && sources.remove(&canonical(&input.found.path))));
-
-    let own: Vec<&Input> = inputs.iter().filter(|input| is_own(&input.found)).collect();
-    let mut tasks = resumed(batch, &own, &Lookup::new(&wanted, &inputs, &sources), &wanted);
-    name_the_rest(&mut tasks, &own, Numbers::after(&inputs), &sources, &wanted);
-    let finish = |(task, input): (Option<Task>, Input)| {
-        let task = task.expect("every photo has been given a name");
-        Task { verdict: input.found.fault.map(Err).or(task.verdict), ..task }
+    let mut passed_over = Vec::new();
+    let mut pass_over = |found: &Found, reason: &str| {
+        passed_over.extend(is_own(found).then(|| PassedOver { path: found.path.clone(), reason: reason.into() }));
     };
-    let own = inputs.into_iter().filter(|input| is_own(&input.found));
-    Ok((tasks.into_iter().zip(own).map(finish).collect(), wanted))
+    search.others.iter().for_each(|(found, reason)| pass_over(found, reason));
+
+    let mut inputs = names::assign(search.found, batch.output.as_deref(), wanted.format);
+    if batch.inputs.len() > 1 {
+        let mut reasons = strays::among(&inputs).into_iter();
+        inputs.retain(|Input { found, .. }| {
+            let Some(reason) = reasons.next().flatten() else { return true };
+            if reason == A_RESULT {
+                sources.remove(&canonical(&found.path));
+            }
+            pass_over(found, reason);
+            false
+        });
+    }
+    if inputs.is_empty() {
+        return None;
+    }
+
+    // Photos that are not chosen keep their claims to names, so that another threshold gives the others the same.
+    let mut index = SidecarIndex::default();
+    let own = inputs.iter().enumerate().filter(|(_, input)| is_own(&input.found));
+    let own: Vec<_> = own.map(|(at, input)| (at, index.find(&input.found.path))).collect();
+    let choose = |(at, sidecars): (usize, Vec<PathBuf>)| {
+        let Found { path, fault, .. } = &inputs[at].found;
+        let is_moot = fault.is_some() || batch.is_stopped();
+        (at, if is_moot { Ok(Choice::Wanted(None)) } else { batch.criteria.choose(path, &sidecars) }, sidecars)
+    };
+    let mut chosen = Vec::new();
+    for (at, choice, sidecars) in own.into_par_iter().map(choose).collect::<Vec<_>>() {
+        match choice {
+            Ok(Choice::PassedOver(reason)) => pass_over(&inputs[at].found, &reason),
+            Ok(Choice::Wanted(warning)) => chosen.push((at, warning, sidecars)),
+            Err(error) => {
+                inputs[at].found.fault = Some(error);
+                chosen.push((at, None, sidecars));
+            }
+        }
+    }
+
+    let own: Vec<&Input> = chosen.iter().map(|(at, ..)| &inputs[*at]).collect();
+    let tasks = if let Some(result) = single {
+        own.iter().map(|input| Some(named(&input.found.path, result, &sources, wanted))).collect()
+    } else {
+        let mut tasks = resumed(batch, &own, &Lookup::new(wanted, &inputs, &sources), wanted);
+        name_the_rest(&mut tasks, &own, Numbers::after(&inputs), &sources, wanted);
+        tasks
+    };
+    let finish = |(task, (at, warning, sidecars)): (Option<Task>, (usize, Option<String>, _))| {
+        let (task, found) = (task.expect("every photo has been given a name"), &mut inputs[at].found);
+        let (verdict, warnings) = (found.fault.take().map(Err).or(task.verdict), warning.into_iter());
+        Task { verdict, warnings: warnings.chain(task.warnings).collect(), sidecars, stamp: found.stamp, ..task }
+    };
+    let mut tasks: Vec<Task> = tasks.into_iter().zip(chosen).map(finish).collect();
+    share_sidecars(&mut tasks);
+    Some(Plan { tasks, passed_over })
+}
+
+/// Copies of a photo have one result, which must not depend on whether the copy that comes first was the one edited.
+fn share_sidecars(tasks: &mut [Task]) {
+    let mut by_result: HashMap<PathBuf, Vec<PathBuf>> = HashMap::new();
+    for task in tasks.iter().filter(|task| !task.sidecars.is_empty() && !matches!(task.verdict, Some(Err(_)))) {
+        by_result.entry(task.names.first.clone()).or_default().extend(task.sidecars.iter().cloned());
+    }
+    for task in tasks {
+        if let Some(all) = by_result.get(&task.names.first).filter(|all| all.len() > task.sidecars.len()) {
+            task.sidecars = by_age(all.clone());
+        }
+    }
 }
 
 fn is_a_source(path: &Path) -> RawError {
@@ -83,49 +163,18 @@ fn is_a_source(path: &Path) -> RawError {
 }
 
 /// For a result whose name the user chose, which is evidence enough where the file there offers none.
-fn named(found: Found, result: &Path, sources: &HashSet<PathBuf>, wanted: &Wanted) -> Task {
-    let task = Task::new(&found.path, Names { first: result.into(), others: None });
-    let fault = found.fault.or_else(|| sources.contains(&canonical(result)).then(|| is_a_source(result)));
+fn named(source: &Path, result: &Path, sources: &HashSet<PathBuf>, wanted: &Wanted) -> Task {
+    let task = Task::new(source, Names { first: result.into(), others: None });
     match Stored::read(result) {
-        _ if fault.is_some() => Task { verdict: fault.map(Err), ..task },
+        _ if sources.contains(&canonical(result)) => Task { verdict: Some(Err(is_a_source(result))), ..task },
         Stored::Ours(stored)
             if (wanted.overwrite && stored.record().is_none())
-                || identify(&found.path).is_some_and(|own| evidence(&found.path, &own, &stored).is_some()) =>
+                || identify(source).is_some_and(|own| evidence(source, &own, &stored).is_some()) =>
         {
-            Task::vouched(&found.path, task.names, wanted)
+            Task::vouched(source, task.names, wanted)
         }
         _ => task,
     }
-}
-
-/// The inputs that are results of other inputs: run again, a pattern such as `*.dng` matches those too.
-fn results_among(inputs: &[Input], format: Format) -> HashSet<PathBuf> {
-    let mut by_place: HashMap<PathBuf, Vec<(&Path, String)>> = HashMap::new();
-    for path in inputs.iter().map(|input| &input.found.path) {
-        if let Some(base) = result_base(path, format) {
-            by_place.entry(canonical(folder_of(path))).or_default().push((path, base));
-        }
-    }
-    let mut results = HashSet::new();
-    for (place, candidates) in by_place {
-        let photos = || inputs.iter().filter(|input| input.place == place).map(|input| &input.found.path);
-        let stems: HashSet<String> = photos().map(|path| folded_stem(path)).collect();
-        let mut data: Option<HashSet<String>> = None;
-        let all_data = || photos().filter_map(|path| Some(identify(path)?.fingerprint.data)).collect();
-        for (path, base) in candidates {
-            let is_named_so = stems_within(&base).any(|stem| stems.contains(stem));
-            let is_result = match Stored::read(path) {
-                Stored::Empty => is_named_so,
-                Stored::Ours(stored) => {
-                    let source = stored.record().map(|record| &record.source.data);
-                    is_named_so || source.is_some_and(|source| data.get_or_insert_with(all_data).contains(source))
-                }
-                _ => false,
-            };
-            results.extend(is_result.then(|| path.to_owned()));
-        }
-    }
-    results
 }
 
 /// A task for each photo that has a result of its own, finished or not.
@@ -138,7 +187,7 @@ fn resumed(batch: &Batch, inputs: &[&Input], lookup: &Lookup, wanted: &Wanted) -
         let placed = Claim::new(wanted, &identity, names.clone(), false).finished().ok()??;
         placed.warning.is_none().then(|| Task { verdict: Some(Ok(placed)), ..Task::new(&input.found.path, names) })
     };
-    let is_running = || !batch.stop.load(Relaxed);
+    let is_running = || !batch.is_stopped();
     let by_name = |input: &&Input| {
         is_running().then(|| as_planned(input).or_else(|| Some(vouched(input, lookup.by_name(input)?))))?
     };
@@ -221,11 +270,11 @@ fn with_free_name(input: &Input, numbers: &mut Numbers, sources: &HashSet<PathBu
         _ => false,
     };
     let warning = format!("{} is not known to be its result, and is left as it is", planned.display());
-    Task { warning: (!is_anothers).then_some(warning), ..task(numbers.take(input, is_free)) }
+    Task { warnings: Vec::from_iter((!is_anothers).then_some(warning)), ..task(numbers.take(input, is_free)) }
 }
 
 /// The output, if it names one file and not a folder.
-fn single_file(batch: &Batch) -> Result<Option<&Path>> {
+pub fn single_file(batch: &Batch) -> Result<Option<&Path>> {
     let Some(output) = batch.output.as_deref() else { return Ok(None) };
     let last = output.as_os_str().as_encoded_bytes().last();
     if output.is_dir() || last.is_some_and(|&byte| std::path::is_separator(byte.into())) {

@@ -1,6 +1,6 @@
 //! What a batch tells as it goes.
 
-use std::path::PathBuf;
+use std::{fmt, path::PathBuf};
 
 use crate::{
     Info,
@@ -13,9 +13,20 @@ use crate::{
 pub enum Event<'a> {
     /// The share of the work that is done, from 0 to 1. Results that exist already are not counted.
     Progress(f64),
+    /// How many of the files that need work are finished with, from none on. A watch begins again with each arrival.
+    #[non_exhaustive]
+    Count {
+        /// Those that have been written or have failed.
+        done: usize,
+        /// All of them.
+        total: usize,
+    },
+    /// A file is not part of the batch.
+    PassedOver(&'a PassedOver),
     /// One file is finished with.
     File(&'a Report),
-    /// One of [`Batch::devices`](super::Batch::devices) was given up, or the batch was stopped by a folder: which, and why.
+    /// One of [`Batch::devices`](super::Batch::devices) was given up, a folder stopped the batch or has raws in its
+    /// subfolders alone, or a disk may be too small: which, and why.
     Warning(&'a str),
 }
 
@@ -30,7 +41,7 @@ pub struct Report {
     /// Whether the result was made.
     pub outcome: Outcome,
     /// What the user should know: that a kept result was made with other settings, that the usual name belongs to a
-    /// file of unknown origin, and all of [`Written::warnings`].
+    /// file of unknown origin, that a sidecar could not be read or written, and all of [`Written::warnings`].
     pub warnings: Vec<String>,
 }
 
@@ -44,6 +55,46 @@ pub enum Outcome {
     Kept,
     /// It was not, or its comparison was not. No part of a file is left.
     Failed(RawError),
+    /// It would be, but for [`Batch::dry_run`](super::Batch::dry_run).
+    #[non_exhaustive]
+    WouldWrite {
+        /// About how large it would be, with any comparison.
+        bytes: u64,
+    },
+}
+
+/// A file that is not part of the batch, though it is an input or lies in one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PassedOver {
+    /// The file.
+    pub path: PathBuf,
+    /// Why, such as "ISO 400 is under 1600".
+    pub reason: String,
+}
+
+/// The room that results need on one disk.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Space {
+    /// The first of the results' folders on it.
+    pub folder: PathBuf,
+    /// An estimate from the photos' headers.
+    pub needed_bytes: u64,
+    /// What it had before the batch, if it says.
+    pub free_bytes: Option<u64>,
+}
+
+impl fmt::Display for Space {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let size = |bytes: u64| match bytes as f64 {
+            bytes @ 1e9.. => format!("{:.1} GB", bytes / 1e9),
+            bytes @ 1e6.. => format!("{:.1} MB", bytes / 1e6),
+            bytes => format!("{:.0} kB", bytes / 1e3),
+        };
+        write!(f, "about {} of space is needed in {}", size(self.needed_bytes), self.folder.display())?;
+        self.free_bytes.map_or(Ok(()), |free| write!(f, ", which has {} free", size(free)))
+    }
 }
 
 /// A result that was made.
@@ -86,8 +137,12 @@ pub struct Stages {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Summary {
-    /// One for each file, in the order of the inputs.
+    /// One for each photo, in the order of the inputs. A [watch](super::Batch::watch) keeps none.
     pub reports: Vec<Report>,
+    /// The other files, apart from hidden ones.
+    pub passed_over: Vec<PassedOver>,
+    /// One for each disk that results go to.
+    pub space: Vec<Space>,
     /// One for each network on each device that was opened.
     pub devices: Vec<Info>,
     /// The time taken to open them, which passes while the first files are decoded.

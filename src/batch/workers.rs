@@ -3,7 +3,7 @@
 use std::{collections::HashSet, mem::take, sync::Mutex, time::Duration};
 
 use super::{
-    Batch, Event, Outcome, Report, Summary,
+    Batch, Event, Outcome, Report, Space, Summary,
     claim::{Placed, Wanted},
     devices::DevicePool,
     file::Pipeline,
@@ -11,10 +11,14 @@ use super::{
     plan::Task,
     progress::Progress,
     semaphore::PixelSemaphore,
+    space,
 };
 use crate::{
     Net, Options,
-    raw::{error::Result, output},
+    raw::{
+        error::{RawError, Result, setting},
+        output,
+    },
 };
 
 /// More workers than this for each device add memory and no speed: the disk or the device is busy by then.
@@ -32,20 +36,75 @@ fn workers(shared_devices: usize) -> usize {
     (threads / 2).clamp(threads.min(2), MAX_WORKERS * shared_devices.max(1)).max(2 * shared_devices)
 }
 
+/// Does each round of files in turn. The devices, buffers and decoders last from one to the next.
 pub fn run(
     batch: &Batch,
-    tasks: Vec<Task>,
+    mut rounds: impl Iterator<Item = Vec<Task>>,
     wanted: &Wanted,
     nets: &[Net],
     options: &Options,
     tell: &(dyn Fn(Event) + Sync),
 ) -> Result<Summary> {
+    let (devices, progress) = (DevicePool::new(nets, &batch.devices, options, tell), Progress::new(tell));
+    let memory = PixelSemaphore::new(workers(batch.devices.len()) * WORKER_PIXELS);
+    let pipeline = Pipeline::new(batch, wanted, nets, memory, &devices, &progress);
+    if batch.watch {
+        pipeline.warm_up();
+    }
+    let (mut reports, mut space) = (Vec::new(), Vec::new());
+    while !devices.has_ended()
+        && pipeline.failed_folder().is_none()
+        && let Some(tasks) = rounds.next()
+    {
+        sweep(batch, &tasks);
+        let needed = check_space(space::needed(batch, wanted.format, &tasks), tell)?;
+        let done = round(batch, tasks, &pipeline, &devices, &progress, tell);
+        // A watch has no end to its files.
+        if !batch.watch {
+            (reports, space) = (done, needed);
+        }
+    }
+    if let Some(folder) = pipeline.failed_folder() {
+        tell(Event::Warning(&format!("the batch was stopped, because nothing can be written to {folder:?}")));
+    }
+    let (devices, open_seconds) = devices.finish()?;
+    Ok(Summary { reports, passed_over: Vec::new(), space, devices, open_seconds })
+}
+
+fn sweep(batch: &Batch, tasks: &[Task]) {
     let (mut folders, patience) = (HashSet::new(), batch.shard.map_or(Duration::ZERO, |_| SHARED_PATIENCE));
     let firsts = tasks.iter().map(|task| &task.names.first).filter(|result| folders.insert(result.parent()));
     firsts.for_each(|result| output::sweep_older(result, patience));
+}
+
+fn check_space(disks: Vec<Space>, tell: &dyn Fn(Event)) -> Result<Vec<Space>> {
+    if let Some(disk) = disks.iter().find(|disk| !disk.may_fit()) {
+        return Err(setting(format!("the results will not fit: {disk}. Make room, or choose another folder with -o")));
+    }
+    let tight = disks.iter().filter(|disk| !disk.fits());
+    tight.for_each(|disk| tell(Event::Warning(&format!("the results may not fit: {disk}"))));
+    Ok(disks)
+}
+
+/// The reports are in the order of the tasks.
+fn round(
+    batch: &Batch,
+    tasks: Vec<Task>,
+    pipeline: &Pipeline,
+    devices: &DevicePool,
+    progress: &Progress,
+    tell: &(dyn Fn(Event) + Sync),
+) -> Vec<Report> {
     let reports = Mutex::new(Vec::new());
-    let report = |order: usize, task: Task, ending: Result<(Placed, Outcome)>| {
-        let report = to_report(task, ending);
+    let report = |order: usize, mut task: Task, ending: Result<(Placed, Outcome)>| {
+        // The watch will see what has become of it.
+        if ending.is_err() && task.has_changed() {
+            return;
+        }
+        if let Ok((result, _)) = &ending {
+            pipeline.write_sidecar(&mut task, result);
+        }
+        let report = task.report(ending);
         tell(Event::File(&report));
         lock(&reports).push((order, report));
     };
@@ -57,43 +116,28 @@ pub fn run(
         }
     }
 
-    let workers = workers(batch.devices.len());
-    let (devices, progress) = (DevicePool::new(nets, &batch.devices, options, tell), Progress::new(work.len(), tell));
-    let pipeline =
-        Pipeline::new(batch, wanted, nets, PixelSemaphore::new(workers * WORKER_PIXELS), &devices, &progress);
+    progress.begin(work.len());
     let queue = Mutex::new(work.into_iter().enumerate());
     let next = || lock(&queue).next();
     std::thread::scope(|scope| {
-        for _ in 0..workers {
+        for _ in 0..workers(batch.devices.len()) {
             scope.spawn(|| {
                 while let Some((index, (order, task))) = next() {
                     let ending = pipeline.run(scope, index, &task);
                     if ending.is_err() && devices.has_ended() {
                         return;
                     }
+                    let is_done = !matches!(ending, Err(RawError::Interrupted));
                     progress.advance(index, 1.0);
                     report(order, task, ending);
+                    if is_done {
+                        progress.count_one();
+                    }
                 }
             });
         }
     });
-
-    if let Some(folder) = pipeline.failed_folder() {
-        tell(Event::Warning(&format!("the batch was stopped, because nothing can be written to {folder:?}")));
-    }
-    let (devices, open_seconds) = devices.finish()?;
     let mut reports = take(&mut *lock(&reports));
     reports.sort_by_key(|(order, _)| *order);
-    Ok(Summary { reports: reports.into_iter().map(|(_, report)| report).collect(), devices, open_seconds })
-}
-
-fn to_report(task: Task, ending: Result<(Placed, Outcome)>) -> Report {
-    let (result, outcome, mut warnings) = match ending {
-        Ok((placed, outcome)) => (placed.path, outcome, task.warning.into_iter().chain(placed.warning).collect()),
-        Err(error) => (task.names.first, Outcome::Failed(error), Vec::new()),
-    };
-    if let Outcome::Written(written) = &outcome {
-        warnings.extend(written.warnings.iter().cloned());
-    }
-    Report { source: task.source, result, outcome, warnings }
+    reports.into_iter().map(|(_, report)| report).collect()
 }

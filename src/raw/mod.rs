@@ -24,6 +24,7 @@ mod dng;
 pub(crate) mod error;
 mod filter;
 mod greens;
+pub(crate) mod header;
 mod highlights;
 mod hot_pixels;
 mod ljpeg;
@@ -40,11 +41,15 @@ mod settings;
 pub(crate) mod source;
 mod survey;
 pub(crate) mod tags;
+pub(crate) mod text;
 pub(crate) mod tiff;
 #[cfg(feature = "train")]
 mod training;
+pub(crate) mod xmp;
 
-pub use crate::batch::{Batch, Event, Outcome, Report, Shard, Stages, Summary, Written, serve_decoder};
+pub use crate::batch::{
+    Batch, Event, Outcome, PassedOver, Report, Shard, Space, Stages, Summary, Written, serve_decoder,
+};
 #[doc(hidden)]
 pub use demo::{Demo, demo};
 pub use denoised::Denoised;

@@ -1,9 +1,10 @@
 //! `rawburn denoise`: raws in, clean files out.
 
 use std::{
+    io::{self, IsTerminal},
     path::PathBuf,
     process::ExitCode,
-    sync::{atomic::Ordering::Relaxed, mpsc},
+    sync::{Mutex, PoisonError, atomic::Ordering::Relaxed},
     time::Instant,
 };
 
@@ -18,8 +19,8 @@ use crate::{
     choices,
     engine::{EngineArgs, print_warnings_of},
     interrupt::{INTERRUPTED, stop_on_interrupt},
-    print::{pretty, remark},
-    summary,
+    print::{pretty, remark, say},
+    summary::{self, Tally},
 };
 
 /// Makes this program a decoder for another copy of itself. It is no part of the command line that users see.
@@ -32,8 +33,10 @@ const DEVICE_HELP: &str = "A GPU, by its index in `rawburn devices` or a part of
 
 pub const EXAMPLES: &str = "\
 Examples:
-  rawburn denoise IMG_0001.CR3                     writes IMG_0001-denoised.dng beside it
+  rawburn IMG_0001.CR3                             writes IMG_0001-denoised.dng beside it
   rawburn denoise shoot --recursive -o clean       a whole tree; run it again to resume
+  rawburn denoise shoot -r --min-rating 3 --min-iso 1600 --dry-run
+  rawburn denoise tethered --watch -o clean        each photo as it arrives
   rawburn denoise IMG_0001.CR3 -o share.jpg        a picture to share
   rawburn denoise IMG_0001.CR3 --crop 2000,1500,800,600 --compare --strength 0.8 -o trial.png
   rawburn denoise IMG_0001.CR3 --model rawnind     after `rawburn models install rawnind`";
@@ -42,8 +45,23 @@ Examples:
 #[command(after_help = EXAMPLES, mut_arg("device", |arg| arg.action(clap::ArgAction::Append).help(DEVICE_HELP)))]
 pub struct Args {
     /// Raw files, or folders of them
-    #[arg(value_name = "INPUT", required = true)]
+    #[arg(value_name = "INPUT", required_unless_present = "files_from")]
     inputs: Vec<PathBuf>,
+    /// Read more inputs from a list, one on each line; - is standard input
+    #[arg(long, value_name = "FILE|-")]
+    files_from: Vec<PathBuf>,
+    /// Pass over photos taken at a lower ISO
+    #[arg(long, value_name = "N")]
+    min_iso: Option<u32>,
+    /// Pass over rejects, and photos with fewer stars in their sidecar or file
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=5), allow_negative_numbers = true)]
+    min_rating: Option<u8>,
+    /// List what would be written, kept and passed over, with the space needed
+    #[arg(long)]
+    dry_run: bool,
+    /// Keep going as files arrive, until Ctrl-C
+    #[arg(long, conflicts_with = "dry_run")]
+    watch: bool,
     /// A folder for the results, or the name of one result [default: beside each source]
     #[arg(short, long, value_name = "FILE|DIR")]
     output: Option<PathBuf>,
@@ -74,6 +92,9 @@ pub struct Args {
     /// Print a report as JSON, with seconds by stage
     #[arg(long)]
     json: bool,
+    /// Print "12 of 340" on standard error after each photo, even with --json or on a terminal
+    #[arg(long)]
+    progress: bool,
     #[command(flatten)]
     engine: EngineArgs,
 }
@@ -86,17 +107,21 @@ fn parse_crop(text: &str) -> Result<Region, &'static str> {
 }
 
 impl Args {
-    fn batch(&self) -> Batch {
+    fn batch(&self) -> Result<Batch> {
         let settings = self.crop.into_iter().fold(Settings::new().strength(self.strength), Settings::crop);
         let mut batch = Batch::new(&self.inputs).settings(settings);
         batch = batch.recursive(self.recursive).overwrite(self.overwrite).compare(self.compare);
         batch = self.output.iter().fold(batch, Batch::output);
         batch = self.format.into_iter().fold(batch, Batch::format);
         batch = self.shard.into_iter().fold(batch, Batch::shard);
-        match std::env::current_exe() {
+        batch = self.files_from.iter().try_fold(batch, Batch::files_from)?;
+        batch = self.min_iso.into_iter().fold(batch, Batch::min_iso);
+        batch = self.min_rating.into_iter().fold(batch, Batch::min_rating);
+        batch = batch.dry_run(self.dry_run).watch(self.watch);
+        Ok(match std::env::current_exe() {
             Ok(program) => batch.isolate([program.into_os_string(), DECODER_ARGUMENT.into()]),
             Err(_) => batch,
-        }
+        })
     }
 
     /// The devices that share the work, if there are servers or several; and what runs it without them.
@@ -123,31 +148,50 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if let Some(threads @ 1..=1024) = args.engine.threads {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
     }
+    // Before Ctrl-C is taken over, since a list may be waiting on a terminal.
+    let batch = args.batch()?;
     // What a second Ctrl-C leaves is hidden, and the next run removes it.
     let stop = stop_on_interrupt();
-    let batch = args.batch().stop_on(stop.clone());
-    let ((shared, alone), (note, warnings)) = (args.devices()?, mpsc::channel());
-    let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed} gone, {eta} left")?;
-    let bar = ProgressBar::new(BAR_STEPS).with_style(style);
-    let outcome = batch.devices(shared).run(&args.engine.nets()?, &alone, |event| match event {
+    let (shared, alone) = args.devices()?;
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%  {elapsed} gone, {eta} left")?;
+    let (bar, tally) = (ProgressBar::new(BAR_STEPS).with_style(style), Mutex::new(Tally::default()));
+    let lacks_bar = !(args.json || io::stderr().is_terminal());
+    let tell = |event: Event| match event {
         Event::Progress(share) => bar.set_position((share * BAR_STEPS as f64) as u64),
-        Event::File(report) => bar.suspend(|| summary::print_file(report, args.json)),
-        Event::Warning(warning) => {
-            bar.suspend(|| remark!("warning: {warning}"));
-            note.send(warning.to_owned()).expect("the receiver outlives the batch");
+        Event::Count { done, total, .. } => {
+            if done == 0 {
+                bar.reset();
+            }
+            bar.set_message(format!("{done} of {total}"));
+            if done > 0 && (args.progress || (lacks_bar && total > 1)) {
+                bar.suspend(|| remark!("{done} of {total}"));
+            }
         }
-        _ => {}
-    });
+        event => {
+            bar.suspend(|| summary::print(&event, args.json, args.dry_run, args.watch));
+            tally.lock().unwrap_or_else(PoisonError::into_inner).add(&event, args.watch);
+        }
+    };
+    if args.watch && !args.json {
+        remark!("watching for photos; Ctrl-C ends it");
+    }
+    let outcome = batch.stop_on(stop.clone()).devices(shared).run(&args.engine.nets()?, &alone, tell);
     bar.finish_and_clear();
     let (outcome, seconds) = (outcome?, started.elapsed().as_secs_f64());
+    let tally = tally.into_inner().unwrap_or_else(PoisonError::into_inner);
 
     outcome.devices.iter().for_each(print_warnings_of);
-    if args.json {
-        let warnings: Vec<String> = warnings.try_iter().collect();
-        pretty(&summary::to_json(&outcome, &warnings, seconds))?;
-    } else {
-        remark!("{}", summary::to_line(&outcome, seconds));
+    match (args.json, args.dry_run) {
+        (true, _) if args.watch => {}
+        (true, _) => pretty(&summary::to_json(&outcome, &tally.warnings, seconds))?,
+        (false, true) => {
+            say!("{}", tally.foresight())?;
+            outcome.space.iter().try_for_each(|disk| say!("{disk}"))?;
+        }
+        (false, false) => remark!("{}", tally.to_line(&outcome, seconds)),
     }
-    let [failed, left] = ["failed", "interrupted"].map(|status| summary::count(&outcome, status));
-    Ok(ExitCode::from(if left > 0 && stop.load(Relaxed) { INTERRUPTED } else { (failed > 0).into() }))
+    let short = outcome.space.iter().find(|disk| args.dry_run && !disk.fits());
+    short.iter().for_each(|disk| remark!("error: the results will not fit in {}", disk.folder.display()));
+    let has_failed = tally.failed() > 0 || short.is_some();
+    Ok(ExitCode::from(if tally.left > 0 && stop.load(Relaxed) { INTERRUPTED } else { has_failed.into() }))
 }

@@ -25,7 +25,7 @@ mod summary;
 #[cfg(feature = "train")]
 mod train;
 
-use std::process::ExitCode;
+use std::{ffi::OsString, path::Path, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -82,10 +82,24 @@ fn main() -> ExitCode {
 
 /// clap quotes the arguments that it refuses, so its message is made again from escaped ones.
 fn parse() -> Cli {
-    Cli::try_parse().unwrap_or_else(|error| {
-        let escaped = std::env::args_os().map(|argument| print::escaped(&argument.to_string_lossy()));
+    let arguments = with_subcommand(std::env::args_os().collect());
+    Cli::try_parse_from(&arguments).unwrap_or_else(|error| {
+        let escaped = arguments.iter().map(|argument| print::escaped(&argument.to_string_lossy()));
         Cli::try_parse_from(escaped).err().unwrap_or(error).exit()
     })
+}
+
+/// Files that are dropped on the program come with no subcommand. A plain word that names no file stays as it is, so
+/// that a slip in a subcommand is answered as one.
+fn with_subcommand(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let Some(first) = arguments.get(1) else { return arguments };
+    let (text, path) = (first.to_string_lossy(), Path::new(first));
+    let is_own = ["help", "-h", "--help", "-V", "--version"].contains(&&*text);
+    let is_for_denoise = text.starts_with('-') || text.contains(['.', '/', '\\']) || path.exists();
+    if is_for_denoise && !is_own && Cli::command().find_subcommand(first).is_none() {
+        arguments.insert(1, "denoise".into());
+    }
+    arguments
 }
 
 fn run(command: Command) -> Result<ExitCode> {

@@ -7,5 +7,6 @@ mod record;
 mod stored;
 
 pub use identity::{Fingerprint, Identity};
+pub use raw_data::RawData;
 pub use record::{Record, weights_digest};
 pub use stored::{Origin, Stored, StoredResult};

@@ -141,7 +141,7 @@ fn a_pattern_that_matches_results_and_sidecars_resumes_as_a_folder_does() {
     let scratch = Scratch::new();
     scratch.write("a.dng", &photo(20));
     scratch.write("a.JPG", b"the camera's own picture");
-    assert_eq!(scratch.denoise("a.JPG a.dng").0, Some(1));
+    assert_eq!(scratch.denoise("a.JPG a.dng").0, Some(0));
     for (flag, summary) in [("--threads=1", "1 kept"), ("--overwrite", "1 denoised")] {
         let (status, said) = scratch.denoise(&format!("a-denoised.dng a.dng {flag}"));
         assert!(status == Some(0) && said.contains(summary), "{said}");

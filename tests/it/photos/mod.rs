@@ -19,3 +19,4 @@ mod servers;
 mod sharing;
 mod shipped;
 mod storage;
+mod workflow;

@@ -50,7 +50,7 @@ jobs:
       - name: Pack
         run: |
           mkdir -p dist "$ARCHIVE"
-          cp -R README.md LICENSE-MIT LICENSE-APACHE onnx/CREDITS.tsv docs "$ARCHIVE"
+          cp -R README.md LICENSE-MIT LICENSE-APACHE onnx/CREDITS.tsv docs editors "$ARCHIVE"
           # The command holds rawler, whose licence must travel with it.
           rawler=$(cargo metadata --locked --format-version 1 | jq -r '.packages[] | select(.name == "rawler") | .manifest_path')
           cp "${rawler%Cargo.toml*}LICENSE" "$ARCHIVE/LICENSE-rawler"

@@ -2,6 +2,8 @@
 
 mod choosing;
 mod dry_run;
+#[cfg(target_os = "linux")]
+mod editor;
 mod lists;
 mod shoot;
 mod sidecars;

@@ -1,7 +1,7 @@
 //! Turns the shipped Bayer network into a Burn module with embedded weights.
 
 #[allow(dead_code, reason = "the library uses the rest")]
-#[path = "src/net/onnx/proto.rs"]
+#[path = "src/graph/onnx/proto.rs"]
 mod proto;
 
 use std::path::Path;

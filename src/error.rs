@@ -1,7 +1,7 @@
 //! Why a denoiser could not do what was asked.
 
 use crate::backends::DeviceError;
-use crate::net::{ModelError, NetKind};
+use crate::graph::{ModelError, NetKind};
 
 /// Why a denoiser could not do what was asked.
 #[derive(Debug, thiserror::Error)]

@@ -1,6 +1,6 @@
 //! A fast neural denoiser for camera raw photos.
 //!
-//! A [`Net`] describes a U-Net. A [`Denoiser`] runs one on a backend, which its type parameter chooses: [`Wgpu`],
+//! A [`Net`] describes a convolutional network. A [`Denoiser`] runs one on a backend, which its type parameter chooses: [`Wgpu`],
 //! [`Cpu`], [`NdArray`], or [`Auto`] for a choice at run time.
 //!
 //! ```
@@ -21,8 +21,8 @@ mod backends;
 mod batch;
 mod denoiser;
 mod error;
+mod graph;
 pub mod model;
-mod net;
 #[cfg(feature = "raw")]
 pub mod raw;
 #[cfg(feature = "remote")]
@@ -37,10 +37,10 @@ pub use backends::{Auto, Backend, BackendKind, Cpu, DeviceError, Info, KernelBui
 pub use burn;
 pub use denoiser::{Check, Denoiser, Job, LayerCheck, LayerTime, Options, Pending, Progress, Timing};
 pub use error::Error;
-pub use net::{ColourSpace, Manifest, ModelError, Net, NetKind, RandomNet};
+pub use graph::{ColourSpace, Manifest, ModelError, Net, NetKind, RandomNet};
 #[cfg(feature = "remote")]
 pub use server::Server;
-pub use tiles::{Bayer, Frame, Region, Request};
+pub use tiles::{Bayer, Frame, Region, Request, XTrans};
 /// The version of wgpu whose devices, buffers and textures rawburn shares.
 pub use wgpu;
 

@@ -4,15 +4,13 @@ use burn::module::{Module, ModuleVisitor, Param};
 use burn::tensor::{Device, Tensor};
 
 use crate::backends::reference::ndarray_device;
-use crate::net::{ColourSpace, Conv, Layer, Manifest, ModelError, Net, NetKind};
+use crate::graph::{ColourSpace, Conv, Manifest, ModelError, Net, UNet};
 
 #[allow(clippy::all, dead_code, missing_docs, unreachable_pub, reason = "burn-onnx writes this code")]
 mod imported {
     include!(concat!(env!("OUT_DIR"), "/onnx/bayer.rs"));
 }
 
-/// The slope of the graph's activations, which the importer writes into code and not into the module's fields.
-const SLOPE: f32 = 0.2;
 const NAME: &str = "rawburn-bayer";
 
 /// The shipped Bayer denoiser, imported from ONNX by burn-onnx. Its weights are part of the program.
@@ -44,7 +42,7 @@ impl Shipped {
         let mut collector = Collector(Vec::new());
         self.visit(&mut collector);
         let convs = collector.0.into_iter().collect::<Result<Vec<_>, _>>()?;
-        Net::new(Layer::chain(convs, SLOPE), NetKind::Bayer, true, Manifest::new(NAME, ColourSpace::Camera))
+        Net::new(UNet::new(convs, true).graph()?, NAME)
     }
 }
 
@@ -58,7 +56,7 @@ impl Net {
             .expect("the embedded weights are a valid network")
     }
 
-    /// The linear denoiser that comes with the crate, for X-Trans, linear DNG and sRAW files.
+    /// The linear denoiser that comes with the crate, for demosaiced X-Trans, linear DNG and sRAW files.
     pub fn shipped_linear() -> Self {
         Self::from_onnx(include_bytes!("../onnx/linear.onnx")).expect("the embedded file is a valid network")
     }
@@ -73,8 +71,8 @@ impl ModuleVisitor for Collector {
         let shape = tensor.dims();
         let values = tensor.try_into_vec_as::<f32>().map_err(|error| ModelError::Device { cause: error.to_string() });
         self.0.push(values.and_then(|values| match shape[..] {
-            [inputs, outputs, 2, 2] => Ok(Conv::transposed(inputs, outputs, &values)),
-            [outputs, inputs, side, _] => Ok(Conv::new(inputs, outputs, side, values)),
+            [inputs, outputs, 2, 2] => Ok(Conv::doubling(inputs, outputs, Vec::new()).with_stored_weights(&values)),
+            [outputs, inputs, side, _] => Ok(Conv::same(inputs, outputs, side, values)),
             _ => Err(ModelError::invalid(format!("a weight tensor has the shape {shape:?}"))),
         }));
     }

@@ -233,7 +233,10 @@ class RandomGraph:
         # With aligned corners, a last bit could decide which pixel is the nearest.
         coordinates += ["align_corners"] if mode == "linear" else ["tf_half_pixel_for_nn"] * (self.opset < 13)
         rounding = self.pick(None, "floor", "floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
-        more = {"mode": mode, "nearest_mode": rounding, "coordinate_transformation_mode": self.pick(*coordinates)}
+        chosen = self.pick(*coordinates)
+        # TensorFlow's converter, the one writer of that mode, always rounds down.
+        rounding = "floor" if chosen == "tf_half_pixel_for_nn" else rounding
+        more = {"mode": mode, "nearest_mode": rounding, "coordinate_transformation_mode": chosen}
         absent = np.zeros(0) if self.opset < 13 else None
         axes = [2, 3] if self.opset >= 18 and self.chance(0.3) else None
         if self.chance():

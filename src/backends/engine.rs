@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use rayon::ThreadPool;
 
 use super::gpu::GpuEngine;
-use super::{DeviceError, Info, Planes, Source, Target, Tile, Watcher};
+use super::{DeviceError, Info, Planes, Source, Target, Tile};
+use crate::graph::{NodeId, Program};
 
 /// A network whose weights are on a device.
 pub(crate) trait Engine: Send + Sync {
@@ -23,7 +24,12 @@ pub(crate) trait Engine: Send + Sync {
     fn run(&self, input: &Planes, watcher: Option<Watcher>) -> Result<Planes, DeviceError>;
 
     /// Begins one tile of a picture.
-    fn start(self: Arc<Self>, source: &Source, tile: &Tile, target: &Target) -> Result<Box<dyn Flight>, DeviceError>;
+    fn start(
+        self: Arc<Self>,
+        source: &Source,
+        tile: &Tile,
+        target: &Target,
+    ) -> Result<Box<dyn PendingTile>, DeviceError>;
 
     /// How many started tiles keep the device busy.
     fn tiles_in_flight(&self) -> usize;
@@ -31,14 +37,27 @@ pub(crate) trait Engine: Send + Sync {
     /// Times passes over an input that is already on the device.
     fn time(&self, input: &Planes) -> Result<Times, DeviceError>;
 
+    /// Its steps, if they are not the network's own.
+    fn program(&self) -> Option<&Program> {
+        None
+    }
+
     /// The engine itself, if it is on a GPU of this machine.
     fn on_gpu(&self) -> Option<&GpuEngine> {
         None
     }
 }
 
+/// Follows a pass.
+pub(crate) enum Watcher<'a> {
+    /// Is given each map that is stored, at its true scale.
+    Maps(&'a mut dyn FnMut(NodeId, Planes)),
+    /// Is called as each step returns.
+    Ticks(&'a mut dyn FnMut()),
+}
+
 /// A tile that was started. Dropping it abandons the tile.
-pub(crate) trait Flight: Send {
+pub(crate) trait PendingTile: Send {
     /// Waits until the tile is done or the deadline passes, and says whether it is done. Work for the CPU goes to
     /// `pool`, or else to rayon's current one.
     fn wait(&mut self, deadline: Option<Instant>, pool: Option<&ThreadPool>) -> Result<bool, DeviceError>;
@@ -47,10 +66,10 @@ pub(crate) trait Flight: Send {
     fn deliver(&mut self, tile: &Tile, target: &mut Target) -> Result<(), DeviceError>;
 }
 
-/// Median times of a whole pass and of each layer.
+/// Median times of a whole pass and of each step.
 pub(crate) struct Times {
     pub pass: Duration,
-    pub layers: Vec<Duration>,
+    pub steps: Vec<Duration>,
 }
 
 impl Times {

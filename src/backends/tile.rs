@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::gpu::GpuImage;
 use super::{DeviceError, Encoding, Format};
+use crate::graph::Net;
 
 /// Where a picture's samples are.
 #[derive(Clone, Copy)]
@@ -33,7 +34,9 @@ pub(crate) struct Source<'a> {
     pub stride: usize,
     /// Samples in a pixel: 1 for a mosaic, 3 for RGB, 4 for RGBA.
     pub channels: usize,
-    /// For each input plane, `(sample - black) * scale` is what the network sees.
+    /// `(sample - black) * scale` is what the network sees, with these counted as in [`NetKind::level_of`].
+    ///
+    /// [`NetKind::level_of`]: crate::NetKind::level_of
     pub black: [f32; 4],
     pub scale: [f32; 4],
 }
@@ -57,23 +60,32 @@ impl<'a> Source<'a> {
 pub(crate) struct Axis {
     /// The picture's side.
     pub length: usize,
+    /// The two pixels that the picture is mirrored about, so that a mosaic keeps its pattern.
+    pub mirrors: [usize; 2],
     /// What the network sees. Outside the picture, it sees a mirror image.
     pub seen: Range<isize>,
     /// The pixels of the picture that this tile gives.
     pub kept: Range<usize>,
+    /// How many of the first of those the tile before gives too, and how many of the last the tile after.
+    pub overlaps: [usize; 2],
 }
 
 impl Axis {
-    /// The picture's pixel at `at` pixels into the tile. Edge pixels are not doubled, so a mosaic keeps its phase.
+    /// The picture's pixel at `at` pixels into the tile.
     pub fn mirrored(&self, at: usize) -> usize {
-        let period = self.period();
-        let folded = (self.seen.start + at as isize).rem_euclid(period as isize) as usize;
-        folded.min(period - folded)
+        let inside = at.checked_add_signed(self.seen.start).filter(|&at| at < self.length);
+        let folded = (self.phase() + at) % self.period();
+        inside.unwrap_or(self.mirrors[0] + folded.min(self.period() - folded))
     }
 
     /// The distance after which the mirrored picture repeats.
     pub fn period(&self) -> usize {
-        (2 * (self.length - 1)).max(1)
+        (2 * (self.mirrors[1] - self.mirrors[0])).max(1)
+    }
+
+    /// Where in that the tile begins.
+    pub fn phase(&self) -> usize {
+        (self.seen.start - self.mirrors[0] as isize).rem_euclid(self.period() as isize) as usize
     }
 
     /// How many pixels of the tile come before the kept ones.
@@ -87,6 +99,14 @@ impl Axis {
 pub(crate) struct Tile {
     pub y: Axis,
     pub x: Axis,
+}
+
+impl Tile {
+    /// The row and column of the network's answer at which the kept pixels begin.
+    pub fn first_kept(&self, net: &Net) -> [usize; 2] {
+        let [top, left] = net.analysis().footprint.map_or([0; 2], |footprint| footprint.trim);
+        [self.y.margin() - top, self.x.margin() - left]
+    }
 }
 
 /// The buffer that a picture's tiles are written to.

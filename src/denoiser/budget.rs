@@ -5,9 +5,6 @@ use crate::Error;
 use crate::backends::Engine;
 use crate::tiles::Geometry;
 
-/// Past this side, a tile keeps little more of what it computes.
-pub(super) const DEFAULT_SIDE_CELLS: usize = 2048;
-
 /// The largest side that may be asked for. It keeps a tile's sizes far from overflow.
 pub(super) const MAX_SIDE_CELLS: usize = 16384;
 
@@ -35,16 +32,19 @@ impl Budget {
     /// The largest tile within the options, the engine's limits and `most_cells`.
     pub fn plan(engine: &dyn Engine, geometry: Geometry, options: &Options, most_cells: usize) -> Result<Self, Error> {
         let smallest = geometry.smallest_side();
-        let largest = checked_side(geometry, options.tile_cells.unwrap_or(DEFAULT_SIDE_CELLS.max(2 * smallest)))?;
+        let largest = checked_side(geometry, options.tile_cells.unwrap_or(geometry.default_side()))?;
         let shared_bytes = options.memory_bytes.unwrap_or(engine.default_budget_bytes());
         // The default budget gives way to a tile side that was asked for, and to the smallest tile.
         let allowed = |side, bytes| {
             bytes <= shared_bytes
                 || (options.memory_bytes.is_none() && (options.tile_cells.is_some() || side == smallest))
         };
-        let sides = (smallest..largest.min(most_cells).max(smallest) + 1).step_by(geometry.grid).rev();
-        let mut fitting = sides.filter_map(|side| Some((side, engine.bytes_per_tile(side)?)));
-        match (fitting.find(|&(side, bytes)| allowed(side, bytes)), engine.bytes_per_tile(smallest)) {
+        let sides: Vec<usize> = (smallest..=largest.min(most_cells).max(smallest)).step_by(geometry.grid).collect();
+        let fit = |&side: &usize| {
+            engine.bytes_per_tile(side).filter(|&bytes| allowed(side, bytes)).map(|bytes| (side, bytes))
+        };
+        let fitting = &sides[..sides.partition_point(|side| fit(side).is_some())];
+        match (fitting.last().and_then(fit), engine.bytes_per_tile(smallest)) {
             (Some((side_cells, bytes_per_tile)), _) => {
                 let workspaces = (shared_bytes / bytes_per_tile).clamp(1, MAX_WORKSPACES) as usize;
                 Ok(Self { side_cells, bytes_per_tile, workspaces })

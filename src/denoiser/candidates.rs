@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::Options;
 use super::adapters::no_adapter;
-use super::budget::DEFAULT_SIDE_CELLS;
 use super::marker::Marker;
 use super::tier::{Opened, refuse_if_stuck};
 use crate::backends::gpu::GpuEngine;
-use crate::backends::{Host, Probe, contain};
+use crate::backends::{Host, SelfTest, contain};
+use crate::tiles::Geometry;
 use crate::{BackendKind, DeviceError, Error, Gpu, Net, Precision};
 
 /// Far longer than the slowest GPU needs for a tile. A software adapter can need minutes.
@@ -48,7 +48,7 @@ impl Candidate {
 pub(super) fn candidates(net: &Net, backend: BackendKind, options: &Options) -> Result<Vec<Candidate>, Error> {
     let host = |open: fn(&Net) -> Result<Host, DeviceError>| {
         let net = net.clone();
-        Candidate::new(move || Ok(Some(Opened { engine: Arc::new(open(&net)?), probe: None })))
+        Candidate::new(move || Ok(Some(Opened { engine: Arc::new(open(&net)?), self_test: None })))
     };
     let falls_back = backend == BackendKind::Auto && options.precision != Precision::F16;
     let shared =
@@ -79,13 +79,14 @@ fn remote(net: &Net, options: &Options) -> Result<Candidate, Error> {
     let peer = options.remote.clone().ok_or_else(|| Error::option("the remote backend needs a server's address"))?;
     peer.check().map_err(Error::option)?;
     let (net, precision, timeout) = (net.clone(), options.precision, options.timeout.unwrap_or(REMOTE_TIMEOUT));
-    let open =
-        move || Ok(Some(Opened { engine: Arc::new(RemoteEngine::new(&peer, &net, precision, timeout)?), probe: None }));
+    let open = move || {
+        Ok(Some(Opened { engine: Arc::new(RemoteEngine::new(&peer, &net, precision, timeout)?), self_test: None }))
+    };
     Ok(Candidate::new(open))
 }
 
 /// The device and its check tile, or `None` where the CPU is the better choice.
-type Prepared = Option<(Gpu, Arc<Probe>)>;
+type Prepared = Option<(Gpu, Arc<SelfTest>)>;
 
 /// What the GPU's candidates share.
 struct SharedGpu {
@@ -113,7 +114,7 @@ impl SharedGpu {
         let known = self.prepared().clone();
         let prepared = known.map_or_else(|| self.prepare(), Ok)?;
         *self.prepared() = Some(prepared.clone());
-        let Some((gpu, probe)) = prepared else { return Ok(None) };
+        let Some((gpu, self_test)) = prepared else { return Ok(None) };
         refuse_if_stuck(&gpu)?;
         let precision = match (precision, gpu.has_tensor_kernels()) {
             (Precision::F16, false) if self.falls_back => return Ok(None),
@@ -121,9 +122,18 @@ impl SharedGpu {
             (precision, _) => precision,
         };
         let timeout = self.options.timeout.unwrap_or(if gpu.info().software { SOFTWARE_TIMEOUT } else { GPU_TIMEOUT });
-        let side = self.options.tile_cells.unwrap_or(DEFAULT_SIDE_CELLS);
-        let engine = Arc::new(GpuEngine::new(&gpu, &self.net, &probe.peaks, precision, side, timeout)?);
-        let opened = Opened { engine, probe: Some(probe) };
+        let side = self.options.tile_cells.unwrap_or(Geometry::of(&self.net).default_side());
+        let load = |precision| GpuEngine::new(&gpu, &self.net, &self_test.peaks, precision, side, timeout);
+        let mut engine = load(precision)?;
+        if precision == Precision::F16
+            && !self.options.unchecked
+            && let Some(objection) = self_test.f16_objection(&engine)?
+        {
+            log::warn!("{objection}");
+            engine = load(Precision::F32)?;
+            engine.warning = Some(objection);
+        }
+        let opened = Opened { engine: Arc::new(engine), self_test: Some(self_test) };
         if !self.options.unchecked {
             opened.self_test()?;
         }
@@ -132,15 +142,15 @@ impl SharedGpu {
 
     /// Opens the device while the CPU runs the check tile.
     fn prepare(&self) -> Result<Prepared, DeviceError> {
-        let probe = || contain(|| Probe::new(&self.net).map(Arc::new));
+        let self_test = || contain(|| SelfTest::new(&self.net).map(Arc::new));
         if let Some(gpu) = &self.options.gpu {
-            return Ok(Some((gpu.clone(), probe()?)));
+            return Ok(Some((gpu.clone(), self_test()?)));
         }
         let named = self.options.selector.device.is_some();
         match self.options.selector.find()? {
             Some(found) if named || !(found.info.software && self.falls_back) => {
-                let (gpu, probe) = rayon::join(|| Gpu::open_found(found), probe);
-                Ok(Some((gpu?, probe?)))
+                let (gpu, self_test) = rayon::join(|| Gpu::open_found(found), self_test);
+                Ok(Some((gpu?, self_test?)))
             }
             _ if self.falls_back => Ok(None),
             _ => Err(no_adapter(&self.options)),

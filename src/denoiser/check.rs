@@ -1,10 +1,13 @@
 //! Comparing a backend with ndarray, layer by layer.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
 use super::{Denoiser, Options};
-use crate::backends::{Engine, Host, Planes, Probe, Watcher, contain};
-use crate::{Backend, DeviceError, Error, Info, Net};
+use crate::backends::{Engine, Host, Planes, SelfTest, Watcher, contain};
+use crate::graph::NodeId;
+use crate::{Backend, DeviceError, Error, Info, Net, NetKind};
 
 /// How a backend's layers compare with ndarray's on the check tile.
 #[derive(Clone, Debug, Serialize)]
@@ -14,7 +17,7 @@ pub struct Check {
     pub engine: Info,
     /// The largest error that counts as right in this precision.
     pub limit: f32,
-    /// Each layer in order. On a GPU, `pixels` comes last: the whole way from samples to pixels.
+    /// Each fused step in order. On a GPU, `pixels` comes last: the whole way from samples to pixels.
     pub layers: Vec<LayerCheck>,
     /// The name of the first that is past the limit. Later ones inherit its error.
     pub first_wrong: Option<String>,
@@ -24,16 +27,19 @@ pub struct Check {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct LayerCheck {
-    /// The name of its 3x3 convolution.
+    /// The name of its convolution, or of the node that runs alone.
     pub name: String,
+    /// The nodes that it computes. Every node is in one layer.
+    pub nodes: Vec<String>,
     /// The largest difference, as a share of the layer's peak. It is infinite if a value is not finite.
     pub error: f32,
 }
 
-fn maps(engine: &dyn Engine, input: &Planes) -> Result<Vec<Planes>, DeviceError> {
-    let mut maps = Vec::new();
-    let output = engine.run(input, Some(Watcher::Maps(&mut |_, map| maps.push(map))))?;
-    maps.push(output);
+/// Every map that the engine stores, by its node.
+fn maps(engine: &dyn Engine, net: &Net, input: &Planes) -> Result<HashMap<NodeId, Planes>, DeviceError> {
+    let mut maps = HashMap::new();
+    let output = engine.run(input, Some(Watcher::Maps(&mut |id, map| drop(maps.insert(id, map)))))?;
+    maps.insert(net.graph().output(), output);
     Ok(maps)
 }
 
@@ -48,19 +54,29 @@ impl<B: Backend> Denoiser<B> {
     pub(super) fn compare(&self) -> Result<Check, Error> {
         let (net, tier, engine) = (self.net(), self.core.fallback.current()?, self.info());
         let compare = || {
-            let probe = tier.probe.clone().map_or_else(|| Probe::new(net).map(Into::into), Ok)?;
-            let (expected, actual) = (maps(&Host::reference(net)?, &probe.input)?, maps(&*tier.engine, &probe.input)?);
-            let errors = actual.iter().zip(&expected).map(|(actual, expected)| actual.error_from(expected));
-            let named =
-                net.layers().iter().zip(errors).map(|(layer, error)| LayerCheck { name: layer.name.clone(), error });
-            let pixels = tier.probe.as_ref().map(|probe| match probe.run(&tier.engine) {
-                Err(DeviceError::NotFinite) => Ok(f32::INFINITY),
-                other => other,
+            let self_test = tier.self_test.clone().map_or_else(|| SelfTest::new(net).map(Into::into), Ok)?;
+            let expected = maps(&Host::reference(net)?, net, &self_test.input)?;
+            let actual = maps(&*tier.engine, net, &self_test.input)?;
+            let named = tier.engine.program().unwrap_or(net.program()).steps.iter().map(|step| {
+                let errors =
+                    [step.output].into_iter().chain(step.pooled).map(|id| actual[&id].error_from(&expected[&id]));
+                let (graph, error) = (net.graph(), errors.fold(0.0, f32::max));
+                let mut nodes: Vec<String> = step.nodes.iter().map(|&id| graph[id].name.clone()).collect();
+                nodes.dedup();
+                LayerCheck { name: step.name(graph).into(), nodes, error }
             });
-            Ok(named.chain(pixels.transpose()?.map(|error| LayerCheck { name: "pixels".into(), error })).collect())
+            let pixels = tier.self_test.as_ref().filter(|_| net.kind() != NetKind::Generic).map(|self_test| {
+                match self_test.run(&tier.engine) {
+                    Err(DeviceError::NotFinite) => Ok(f32::INFINITY),
+                    other => other,
+                }
+            });
+            Ok(named
+                .chain(pixels.transpose()?.map(|error| LayerCheck { name: "pixels".into(), nodes: Vec::new(), error }))
+                .collect())
         };
         let layers: Vec<LayerCheck> = self.core.in_pool(|| contain(compare))?;
-        let limit = Probe::limit(engine.precision);
+        let limit = SelfTest::limit(engine.precision);
         let first_wrong = layers.iter().find(|layer| layer.error > limit).map(|layer| layer.name.clone());
         Ok(Check { engine, limit, layers, first_wrong })
     }

@@ -98,7 +98,7 @@ impl Engines {
             }
             match error {
                 WrongResult { .. } | Unsupported { .. } | WrongToken { .. } => *state = State::RuledOut,
-                TimedOut { .. } if !matches!(state, State::Open(Tier { probe: None, .. })) => {}
+                TimedOut { .. } if !matches!(state, State::Open(Tier { self_test: None, .. })) => {}
                 _ => {
                     *state = State::Closed;
                     candidate.close_device();

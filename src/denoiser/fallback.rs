@@ -77,7 +77,9 @@ impl Fallback {
 
     pub fn info(&self) -> Info {
         let state = self.state();
-        Info { warnings: state.warnings.clone(), ..state.detoured.clone().unwrap_or_else(|| state.current.info()) }
+        let mut info = state.detoured.clone().unwrap_or_else(|| state.current.info());
+        info.warnings.extend_from_slice(&state.warnings);
+        info
     }
 
     /// Comes before each picture or tensor, and tries again what was given up if that is due.
@@ -199,7 +201,7 @@ impl State {
             return Ok(next);
         }
         // It is past every engine's range if it is past f32, and the CPU has either said so or cannot be asked.
-        let is_hopeless = failed.info().precision == Precision::F32 && (work.on_gpu || failed.probe.is_none());
+        let is_hopeless = failed.info().precision == Precision::F32 && (work.on_gpu || failed.self_test.is_none());
         if error == DeviceError::NotFinite && is_hopeless {
             return Err(Error::input(
                 "the result is not finite: the input holds a NaN, or values too large for this model",

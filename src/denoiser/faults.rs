@@ -8,7 +8,8 @@ use super::backoff::{FORGIVEN_AFTER, RETRIES};
 use super::candidates::Candidate;
 use super::fallback::Work;
 use super::tier::Opened;
-use crate::backends::{Engine, Flight, Host, Planes, Probe, Source, Target, Tile, Times, Watcher};
+use crate::backends::{Engine, Host, PendingTile, Planes, SelfTest, Source, Target, Tile, Times, Watcher};
+use crate::graph::UNet;
 use crate::{
     BackendKind, Bayer, Cpu, Denoiser, DeviceError, Error, Frame, Info, Net, NetKind, Options, RandomNet, Request,
 };
@@ -78,7 +79,12 @@ impl Engine for Faulty {
         self.inner.run(input, watcher)
     }
 
-    fn start(self: Arc<Self>, source: &Source, tile: &Tile, target: &Target) -> Result<Box<dyn Flight>, DeviceError> {
+    fn start(
+        self: Arc<Self>,
+        source: &Source,
+        tile: &Tile,
+        target: &Target,
+    ) -> Result<Box<dyn PendingTile>, DeviceError> {
         let (number, mut source) = (self.started.fetch_add(1, SeqCst), *source);
         let too_large = tile.x.length == SIDE_PIXELS && tile.x.seen.len() >= 2 * TILE_CELLS;
         let from_tile = self.from_tile.load(SeqCst);
@@ -113,7 +119,7 @@ impl Engine for Faulty {
 /// A tile that ends in this error, or never.
 struct Unfinished(Option<DeviceError>);
 
-impl Flight for Unfinished {
+impl PendingTile for Unfinished {
     fn wait(&mut self, deadline: Option<Instant>, _: Option<&rayon::ThreadPool>) -> Result<bool, DeviceError> {
         self.0.clone().map_or(Ok(()), Err)?;
         let deadline = deadline.expect("a wait for a GPU has an end");
@@ -132,9 +138,9 @@ fn net() -> Net {
 
 /// One that is `checked` stands for a GPU, and passes the self-test each time that it is opened.
 fn candidate(engine: Arc<dyn Engine>, checked: bool) -> Candidate {
-    let probe = checked.then(|| Arc::new(Probe::new(&net()).unwrap()));
+    let self_test = checked.then(|| Arc::new(SelfTest::new(&net()).unwrap()));
     Candidate::new(move || {
-        let opened = Opened { engine: engine.clone(), probe: probe.clone() };
+        let opened = Opened { engine: engine.clone(), self_test: self_test.clone() };
         opened.self_test().map(|()| Some(opened))
     })
 }
@@ -351,10 +357,9 @@ fn check_names_a_planted_wrong_layer() {
             .first_wrong
     };
     assert_eq!(checked(&net), None);
-    for planted in 0..net.layers().len() {
-        let mut layers = net.layers().to_vec();
-        layers[planted].conv.weights.iter_mut().for_each(|weight| *weight *= 1.01);
-        let wrong = Net::new(layers, net.kind(), net.root(), net.manifest().clone()).unwrap();
-        assert_eq!(checked(&wrong).as_ref(), Some(&net.layers()[planted].name));
+    for (planted, name) in UNet::names(net.depth()).iter().enumerate().filter(|(_, name)| UNet::side(name) == 3) {
+        let mut wrong = UNet::of(&net).unwrap();
+        wrong.convs[planted].weights.iter_mut().for_each(|weight| *weight *= 1.01);
+        assert_eq!(checked(&Net::new(wrong.graph().unwrap(), "wrong").unwrap()).as_ref(), Some(name));
     }
 }

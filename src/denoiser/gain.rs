@@ -1,7 +1,7 @@
 //! The one signed gain that brings a network's answer back to a picture's own scale.
 
 use super::Denoiser;
-use crate::{Backend, Bayer, Error, Frame, NetKind, Region, Request};
+use crate::{Backend, Error, Frame, Region, Request};
 
 /// The candidates for the sample are a square of up to this many patches a side, spread over the picture.
 const CANDIDATES_PER_SIDE: usize = 8;
@@ -68,11 +68,8 @@ impl<B: Backend> Denoiser<B> {
 
     fn probed_gain(&self) -> Result<f32, Error> {
         let (side, kind) = (PATCH_SIDE_PIXELS, self.net().kind());
-        let grey = vec![PROBE_LEVEL; side * side * 3];
-        let frame = match kind {
-            NetKind::Bayer => Frame::bayer(&grey[..side * side], side, side, Bayer::Rggb)?,
-            NetKind::Linear => Frame::rgb(&grey, side, side)?,
-        };
+        let grey = vec![PROBE_LEVEL; side * side * kind.planes() / kind.cell_side().pow(2)];
+        let frame = Frame::for_kind(kind, &grey, side, side)?;
         let answer = self.answer(&frame, Region { x: 0, y: 0, width: side, height: side })?;
         let gain =
             (f64::from(PROBE_LEVEL) * answer.len() as f64 / answer.into_iter().map(f64::from).sum::<f64>()) as f32;

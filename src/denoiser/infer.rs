@@ -7,14 +7,14 @@ use crate::{Backend, DeviceError, Error};
 impl<B: Backend> Denoiser<B> {
     /// Runs the bare network, as its ONNX graph would: no mirroring, tiling or gain.
     ///
-    /// `input` is `[batch][planes][height][width]`, with sides that are multiples of [`Net::grid_cells`]. The result is
-    /// `[batch][3][height * s][width * s]`, where `s` is [`NetKind::cell_side`].
+    /// `input` is `[batch][planes][height][width]`, with sides that are multiples of [`Net::grid_cells`]. Each member
+    /// of the result has the shape that [`Net::output_shape`] gives.
     ///
     /// [`Net::grid_cells`]: crate::Net::grid_cells
-    /// [`NetKind::cell_side`]: crate::NetKind::cell_side
+    /// [`Net::output_shape`]: crate::Net::output_shape
     pub fn infer(&self, input: &[f32], height: usize, width: usize) -> Result<Vec<f32>, Error> {
         self.check_sides(height, width)?;
-        let channels = self.net().kind().planes();
+        let channels = self.net().planes();
         let (given, each) = (input.len(), channels * height * width);
         if given == 0 || given % each != 0 {
             return Err(Error::input(format!("{given} values are not a batch of {channels}x{height}x{width}")));
@@ -36,9 +36,12 @@ impl<B: Backend> Denoiser<B> {
     /// Refuses sides that the bare network cannot take.
     pub(super) fn check_sides(&self, height: usize, width: usize) -> Result<(), Error> {
         let (grid, most) = (self.net().grid_cells(), super::budget::MAX_SIDE_CELLS);
-        if [height, width].iter().all(|side| side % grid == 0 && (1..=most).contains(side)) {
+        let least = self.net().analysis().smallest_side;
+        if [height, width].iter().all(|side| self.net().takes_side(*side) && *side <= most) {
             return Ok(());
         }
-        Err(Error::input(format!("{height}x{width} cells: this network's sides are multiples of {grid}, up to {most}")))
+        Err(Error::input(format!(
+            "{height}x{width} cells: this network's sides are multiples of {grid}, from {least} up to {most}"
+        )))
     }
 }

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use super::Core;
 use super::fallback::Work;
 use super::tier::{Tier, judge};
-use crate::backends::{Encoding, Flight, Pixels, Samples, Target, Tile, contain};
-use crate::tiles::Geometry;
+use crate::backends::{Encoding, PendingTile, Pixels, Samples, Target, Tile, contain};
+use crate::tiles::{Geometry, blend};
 use crate::{DeviceError, Error, Frame, Request};
 
 /// Slices shorter than this belong to a host that draws between them.
 const FRAME_SLICE: Duration = Duration::from_millis(20);
 
-/// A tile for such a host: it is quickly copied, and keeps 39% of its work with four levels.
+/// A tile for such a host: it is quickly copied, and keeps 39% of its work with four levels. X-Trans gets as many pixels.
 const FRAME_SIDE_CELLS: usize = 512;
 
 /// How soon a thread that waits for a GPU learns that another thread has given it up.
@@ -54,15 +54,15 @@ pub struct Job<'a> {
     /// The side that the caller has limited tiles to.
     most_cells: Option<usize>,
     waiting: VecDeque<Tile>,
-    submitted: VecDeque<(Tile, Box<dyn Flight>)>,
+    submitted: VecDeque<(Tile, Box<dyn PendingTile>)>,
     pixels_done: usize,
-    self_test: SelfTest,
+    verification: Verification,
 }
 
 /// The check tile follows a GPU's last tile, to catch a device that went wrong on the way.
-enum SelfTest {
+enum Verification {
     Due,
-    Submitted(Box<dyn Flight>),
+    Submitted(Box<dyn PendingTile>),
     Passed,
 }
 
@@ -86,7 +86,7 @@ impl<'a> Job<'a> {
             waiting,
             submitted,
             pixels_done: 0,
-            self_test: SelfTest::Passed,
+            verification: Verification::Passed,
         };
         job.begin_again();
         Ok(job)
@@ -100,7 +100,8 @@ impl<'a> Job<'a> {
     pub fn advance(&mut self, deadline: Instant) -> Result<Progress, Error> {
         if self.most_cells.is_none() && deadline < Instant::now() + FRAME_SLICE && !self.is_done() {
             let geometry = Geometry::of(&self.core.net);
-            self.most_cells = Some(FRAME_SIDE_CELLS.max(2 * geometry.smallest_side()));
+            let cells = FRAME_SIDE_CELLS * 2 / self.core.net.kind().cell_side().max(2);
+            self.most_cells = Some(cells.max(2 * geometry.smallest_side()));
             self.move_to(self.tier.clone());
         }
         // The last quarter of the slice is left for a step that is under way.
@@ -122,7 +123,7 @@ impl<'a> Job<'a> {
     }
 
     fn is_done(&self) -> bool {
-        self.waiting.is_empty() && self.submitted.is_empty() && matches!(self.self_test, SelfTest::Passed)
+        self.waiting.is_empty() && self.submitted.is_empty() && matches!(self.verification, Verification::Passed)
     }
 
     pub(super) fn run(&mut self, deadline: Option<Instant>) -> Result<Progress, Error> {
@@ -132,7 +133,7 @@ impl<'a> Job<'a> {
             }
             if let Err(error) = contain(|| self.step(deadline)) {
                 // Whatever was submitted is lost, but stays to be done if this call gives an error and another follows.
-                self.self_test = self.first_self_test();
+                self.verification = self.first_verification();
                 self.submitted.drain(..).rev().for_each(|(tile, _)| self.waiting.push_front(tile));
                 self.move_to(self.core.fallback.recover(&self.tier, error, self.work())?);
             } else if self.is_done() {
@@ -157,24 +158,26 @@ impl<'a> Job<'a> {
 
     /// Starts a tile if there is room for one, or else waits for the oldest and delivers it.
     fn step(&mut self, deadline: Option<Instant>) -> Result<(), DeviceError> {
-        let Self { core, tier, frame, target, waiting, submitted, self_test, .. } = self;
-        let deadline = deadline.or_else(|| tier.probe.is_some().then(|| Instant::now() + WAKE_INTERVAL));
+        let Self { core, tier, frame, target, waiting, submitted, verification, .. } = self;
+        let deadline = deadline.or_else(|| tier.self_test.is_some().then(|| Instant::now() + WAKE_INTERVAL));
         if let Some(tile) = waiting.front().filter(|_| submitted.len() < tier.engine.tiles_in_flight()) {
             let started = core.in_pool(|| tier.engine.clone().start(&frame.source, tile, target))?;
             submitted.extend(waiting.pop_front().map(|tile| (tile, started)));
-        } else if let (SelfTest::Due, Some(probe), true) = (&self_test, &tier.probe, waiting.is_empty()) {
-            *self_test = SelfTest::Submitted(core.in_pool(|| probe.start(&tier.engine))?);
+        } else if let (Verification::Due, Some(self_test), true) = (&verification, &tier.self_test, waiting.is_empty())
+        {
+            *verification = Verification::Submitted(core.in_pool(|| self_test.start(&tier.engine))?);
         } else if let Some((tile, started)) = submitted.front_mut() {
             if started.wait(deadline, core.pool.as_ref())? {
-                core.in_pool(|| started.deliver(tile, target))?;
-                self.pixels_done += tile.y.kept.len() * tile.x.kept.len();
+                core.in_pool(|| blend(tile, target, |target| started.deliver(tile, target)))?;
+                self.pixels_done +=
+                    [&tile.y, &tile.x].map(|axis| axis.kept.len() - axis.overlaps[1]).iter().product::<usize>();
                 submitted.pop_front();
             }
-        } else if let (SelfTest::Submitted(started), Some(probe)) = (&mut *self_test, &tier.probe)
+        } else if let (Verification::Submitted(started), Some(self_test)) = (&mut *verification, &tier.self_test)
             && started.wait(deadline, core.pool.as_ref())?
         {
-            judge(&*tier.engine, core.in_pool(|| probe.error(&mut **started)))?;
-            *self_test = SelfTest::Passed;
+            judge(&*tier.engine, core.in_pool(|| self_test.error(&mut **started)))?;
+            *verification = Verification::Passed;
         }
         Ok(())
     }
@@ -184,25 +187,25 @@ impl<'a> Job<'a> {
         Geometry::of(&self.core.net).split(&self.frame, rows, columns, side_cells)
     }
 
-    fn first_self_test(&self) -> SelfTest {
-        if self.tier.probe.is_some() { SelfTest::Due } else { SelfTest::Passed }
+    fn first_verification(&self) -> Verification {
+        if self.tier.self_test.is_some() { Verification::Due } else { Verification::Passed }
     }
 
     fn begin_again(&mut self) {
         self.submitted.clear();
         self.waiting = self.split(self.target.rows.clone(), self.target.columns.clone()).into();
         self.pixels_done = 0;
-        self.self_test = self.first_self_test();
+        self.verification = self.first_verification();
     }
 
     /// Cuts what is left anew for another tier.
     fn move_to(&mut self, tier: Tier) {
         let old = std::mem::replace(&mut self.tier, tier);
-        if old.is_retired() || !self.tier.has_engine_of(&old) {
-            // What a failing device gave before it was caught is not to be trusted.
+        // What a failing device gave before it was caught is not to be trusted, and blended tiles rest on each other.
+        if old.is_retired() || !self.tier.has_engine_of(&old) || Geometry::of(&self.core.net).blends() {
             return self.begin_again();
         }
-        self.self_test = self.first_self_test();
+        self.verification = self.first_verification();
         let left: Vec<Tile> = self.submitted.drain(..).map(|(tile, _)| tile).chain(self.waiting.drain(..)).collect();
         self.waiting = left.into_iter().flat_map(|tile| self.split(tile.y.kept, tile.x.kept)).collect();
     }

@@ -131,7 +131,12 @@ impl<B: Backend> Denoiser<B> {
     /// What the denoiser runs on now, and what it has given up. After a picture that needed another engine, this names
     /// that engine until the next picture begins.
     pub fn info(&self) -> Info {
-        self.core.fallback.info()
+        let (mut info, net) = (self.core.fallback.info(), self.net());
+        let inexact = net.analysis().non_local.map(|id| &net.graph()[id].name).map(|name| {
+            format!("node {name:?} depends on its whole tile, so tiles overlap and are blended, and their size changes the result")
+        });
+        info.warnings.splice(..0, inexact);
+        info
     }
 
     /// The GPU that the denoiser runs on now, for a host's own tensors, buffers and textures.

@@ -64,6 +64,9 @@ impl<B: Backend> Denoiser<B> {
         if request.planar {
             return Err(Error::input("a result on the GPU is RGBA, and cannot be planar"));
         }
+        if Geometry::of(self.net()).blends() {
+            return Err(Error::input("this network's tiles are blended, which takes a result in host memory"));
+        }
         if matches!(frame.source.samples, Samples::Gpu(input) if input == image) {
             return Err(Error::input("the result cannot go to the image that it is made from"));
         }

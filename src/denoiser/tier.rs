@@ -4,26 +4,26 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::budget::Budget;
-use crate::backends::{Engine, Probe, contain};
+use crate::backends::{Engine, SelfTest, contain};
 use crate::{DeviceError, Gpu, Info};
 
 /// An engine that is ready, and the check tile that it is held to if it is on a GPU.
 pub(super) struct Opened {
     pub engine: Arc<dyn Engine>,
-    pub probe: Option<Arc<Probe>>,
+    pub self_test: Option<Arc<SelfTest>>,
 }
 
 impl Opened {
     /// Runs the check tile, if there is one.
     pub fn self_test(&self) -> Result<(), DeviceError> {
-        contain(|| self.probe.iter().try_for_each(|probe| judge(&*self.engine, probe.run(&self.engine))))
+        contain(|| self.self_test.iter().try_for_each(|self_test| judge(&*self.engine, self_test.run(&self.engine))))
     }
 }
 
 /// Refuses an engine whose error on the check tile is too large. That tile is never to blame for a NaN.
 pub(super) fn judge(engine: &dyn Engine, error: Result<f32, DeviceError>) -> Result<(), DeviceError> {
     let error = if error == Err(DeviceError::NotFinite) { f32::INFINITY } else { error? };
-    Probe::judge(engine.info().precision, error)
+    SelfTest::judge(engine.info().precision, error)
 }
 
 /// Spares a caller the wait for a device that is known to hang.
@@ -35,7 +35,7 @@ pub(super) fn refuse_if_stuck(gpu: &Gpu) -> Result<(), DeviceError> {
 #[derive(Clone)]
 pub(super) struct Tier {
     pub engine: Arc<dyn Engine>,
-    pub probe: Option<Arc<Probe>>,
+    pub self_test: Option<Arc<SelfTest>>,
     pub budget: Budget,
     /// Its place in the order, from 0 for the best.
     pub rank: usize,
@@ -46,12 +46,12 @@ pub(super) struct Tier {
 }
 
 impl Tier {
-    pub fn new(Opened { engine, probe }: Opened, budget: Budget, rank: usize) -> Self {
-        Self { engine, probe, budget, rank, detour: None, retired: Arc::default() }
+    pub fn new(Opened { engine, self_test }: Opened, budget: Budget, rank: usize) -> Self {
+        Self { engine, self_test, budget, rank, detour: None, retired: Arc::default() }
     }
 
     pub fn opened(&self) -> Opened {
-        Opened { engine: self.engine.clone(), probe: self.probe.clone() }
+        Opened { engine: self.engine.clone(), self_test: self.self_test.clone() }
     }
 
     pub fn has_engine_of(&self, other: &Self) -> bool {

@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::Denoiser;
-use crate::backends::Planes;
+use crate::backends::{Engine, Planes};
+use crate::graph::{Graph, Role};
 use crate::{Backend, Error};
 
 /// The side of the tile that times are given for.
@@ -25,11 +26,13 @@ pub struct Timing {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct LayerTime {
-    /// The name of its 3x3 convolution.
+    /// The name of its convolution, or of the node that runs alone.
     pub name: String,
+    /// The operator of a node that joined no convolution, and so runs alone.
+    pub alone: Option<String>,
     /// Its median time.
     pub ms: f64,
-    /// The arithmetic of its unfused operations, done directly.
+    /// The arithmetic of its convolutions, done directly.
     pub gflop: f64,
     /// The least that it must read and write, in millions of bytes.
     pub megabytes: f64,
@@ -40,24 +43,26 @@ impl<B: Backend> Denoiser<B> {
     pub fn time(&self, side_cells: usize) -> Result<Timing, Error> {
         self.check_sides(side_cells, side_cells)?;
         let net = self.net();
-        let input = Planes::noise(net.kind().planes(), side_cells, side_cells)?;
-        let times = self.core.with_engine(|engine| engine.time(&input))?;
+        let input = Planes::noise(net.planes(), side_cells, side_cells)?;
+        let timed = |engine: &dyn Engine| Ok((engine.time(&input)?, engine.program().unwrap_or(net.program()).clone()));
+        let (times, program) = self.core.with_engine(timed)?;
         let ms =
             |time: std::time::Duration| time.as_secs_f64() * 1e3 * (UNIT_SIDE_CELLS as f64 / side_cells as f64).powi(2);
         let map_bytes = if self.info().precision == crate::Precision::F16 { 2.0 } else { 4.0 };
-        let layers = net.layers().iter().zip(times.layers).enumerate().map(|(index, (layer, time))| {
-            let cells = (UNIT_SIDE_CELLS * UNIT_SIDE_CELLS) as f64 / 4_f64.powi(net.level(index) as i32);
-            let (inputs, outputs) = (layer.conv.inputs as f64, layer.conv.outputs as f64);
-            let read = match &layer.up {
-                Some(up) => map_bytes * (inputs - up.outputs as f64 + up.inputs as f64 / 4.0),
-                None => inputs * if index == 0 { 4.0 } else { map_bytes },
-            };
-            let written = match &layer.head {
-                Some(head) => 4.0 * head.outputs as f64,
-                None => map_bytes * outputs * if layer.pool { 1.25 } else { 1.0 },
-            };
-            let gflop = cells * layer.flop_per_cell() as f64 / 1e9;
-            LayerTime { name: layer.name.clone(), ms: ms(time), gflop, megabytes: cells * (read + written) / 1e6 }
+        let (graph, unit) = (net.graph(), (UNIT_SIDE_CELLS as f64 / side_cells as f64).powi(2));
+        let values =
+            |id| unit * (graph.channels(id) * graph.sides(id, [side_cells; 2]).iter().product::<usize>()) as f64;
+        let layers = program.steps.iter().zip(times.steps).map(|(step, time)| {
+            let flop: f64 =
+                step.nodes.iter().map(|&id| values(id) * graph[id].op.flop_per_value()).fold(0.0, |a, b| a + b);
+            let mut stored: Vec<_> = step.reads().chain(step.writes()).collect();
+            stored.dedup();
+            let planar =
+                [step.role.reads_input().then_some(Graph::INPUT), step.role.writes_output().then_some(step.output)];
+            let bytes = map_bytes * stored.into_iter().map(values).sum::<f64>()
+                + 4.0 * planar.into_iter().flatten().map(values).sum::<f64>();
+            let alone = (step.role == Role::Node).then(|| graph[step.node].op.label());
+            LayerTime { name: step.name(graph).into(), alone, ms: ms(time), gflop: flop / 1e9, megabytes: bytes / 1e6 }
         });
         Ok(Timing { side: side_cells, ms_per_512_tile: ms(times.pass), layers: layers.collect() })
     }

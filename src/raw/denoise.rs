@@ -7,6 +7,7 @@ use super::{
     colour::{Colour, Matrix},
     demosaic,
     denoised::Scale,
+    dng::Levels,
     error::{RawError, Result},
     highlights, hot_pixels, memory,
     provenance::Record,
@@ -84,6 +85,16 @@ impl Photo {
         let frame = if net.kind() == NetKind::Bayer {
             with_samples!(&self.raster.samples, counts => Frame::bayer(counts, width, height, self.filter.bayer()))?
                 .with_levels(levels.black, levels.white)?
+        } else if let Some(pattern) = self.filter.xtrans().filter(|_| net.kind() == NetKind::XTrans) {
+            // A photo's levels repeat every 2x2 sites, and an X-Trans frame's go by colour.
+            if levels.black == [levels.black[0]; 4] && levels.white == [levels.white[0]; 4] {
+                with_samples!(&self.raster.samples, counts => Frame::xtrans(counts, width, height, pattern))?
+                    .with_levels(levels.black, levels.white)?
+            } else {
+                rgb = memory::zeroed(width * height)?;
+                with_samples!(&self.raster.samples, counts => normalise(counts, width, &levels, &mut rgb));
+                Frame::xtrans(&rgb, width, height, pattern)?
+            }
         } else if self.sensor() == Sensor::Linear && rec2020.is_none() {
             with_samples!(&self.raster.samples, counts => Frame::rgb(counts, width, height))?
                 .with_levels(levels.black, levels.white)?
@@ -129,4 +140,11 @@ impl Photo {
         highlights::restore(self, region, &mut pixels, scale);
         Denoised::new(self, region, pixels, strength)
     }
+}
+
+/// A mosaic's samples, from 0 at black to 1 at white.
+fn normalise<T: Sample>(counts: &[T], width: usize, levels: &Levels, shares: &mut [f32]) {
+    shares.par_iter_mut().zip(counts).enumerate().for_each(|(at, (share, &count))| {
+        *share = levels.normalise(Levels::slot(1, at / width, at % width), count.into());
+    });
 }

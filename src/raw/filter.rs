@@ -5,19 +5,10 @@ use super::{
     error::{Result, damaged, unsupported},
     tiff::{Directory, Value, tag},
 };
-use crate::Bayer;
+use crate::graph::XTRANS_COLOURS;
+use crate::{Bayer, XTrans};
 
 pub(super) const SUPER_CCD: &str = "Super CCD sensors, whose sites are staggered";
-
-/// Red is 0, green 1 and blue 2.
-const X_TRANS: [[u8; 6]; 6] = [
-    [1, 1, 0, 1, 1, 2],
-    [1, 1, 2, 1, 1, 0],
-    [2, 0, 1, 0, 2, 1],
-    [1, 1, 2, 1, 1, 0],
-    [1, 1, 0, 1, 1, 2],
-    [0, 2, 1, 2, 0, 1],
-];
 
 const BAYER: [([u8; 4], Bayer); 4] = [
     ([0, 1, 1, 2], Bayer::Rggb),
@@ -38,7 +29,7 @@ impl Filter {
     #[cfg(feature = "train")]
     pub fn usual(sensor: Sensor) -> Self {
         let rggb = std::array::from_fn(|y| std::array::from_fn(|x| (x % 2 + y % 2) as u8));
-        Self { sensor, colours: if sensor == Sensor::XTrans { X_TRANS } else { rggb } }
+        Self { sensor, colours: if sensor == Sensor::XTrans { XTRANS_COLOURS } else { rggb } }
     }
 
     pub(super) fn read(raw: &Directory, channels: usize) -> Result<Self> {
@@ -73,7 +64,7 @@ impl Filter {
             return Err(unsupported("colour planes in another order than red, green, blue"));
         } else if BAYER.iter().any(|(cell, _)| follows(&|x, y| cell[y % 2 * 2 + x % 2])) {
             Sensor::Bayer
-        } else if (0..36).any(|shift| follows(&|x, y| X_TRANS[(y + shift / 6) % 6][(x + shift) % 6])) {
+        } else if (0..36).any(|shift| follows(&|x, y| XTRANS_COLOURS[(y + shift / 6) % 6][(x + shift) % 6])) {
             Sensor::XTrans
         } else {
             return Err(unsupported(format!("a {columns} x {rows} colour pattern that is neither Bayer nor X-Trans")));
@@ -141,6 +132,11 @@ impl Filter {
     /// One period of the pattern, in reading order.
     pub fn pattern(&self) -> Vec<u8> {
         self.colours[..self.period()].iter().flat_map(|row| &row[..self.period()]).copied().collect()
+    }
+
+    /// The phase of an X-Trans sensor.
+    pub fn xtrans(&self) -> Option<XTrans> {
+        XTrans::from_colours(self.colours)
     }
 
     /// The phase of a Bayer sensor. Any other passes for RGGB.

@@ -24,7 +24,8 @@ impl Sensor {
     pub fn networks(self) -> &'static [NetKind] {
         match self {
             Self::Bayer => &[NetKind::Bayer],
-            Self::XTrans | Self::Linear => &[NetKind::Linear],
+            Self::XTrans => &[NetKind::XTrans, NetKind::Linear],
+            Self::Linear => &[NetKind::Linear],
             Self::Monochrome => &[NetKind::Bayer, NetKind::Linear],
         }
     }

@@ -7,11 +7,11 @@ use burn_remote::ir::{BackendIr, CustomOpIr, HandleContainer};
 use burn_remote::server::BackendServer;
 use serde::Serialize;
 
-use super::Shelf;
+use super::ModelCache;
 use crate::backends::reference::{HostTensors, host_bytes};
 use crate::backends::remote::ops::{self, MAX_SIDE_CELLS, Offer, Order, REVISION, Reply};
 use crate::backends::{Format, contain, zeroed};
-use crate::{Bayer, Denoiser, Error, Frame, NetKind, Region, Request, Sample};
+use crate::{Denoiser, Error, Frame, Region, Request, Sample};
 
 /// Several times any real order.
 const MAX_ORDER_BYTES: usize = 4096;
@@ -19,8 +19,8 @@ const MAX_ORDER_BYTES: usize = 4096;
 type Handles = HandleContainer<<HostTensors as BackendIr>::Handle>;
 
 /// Burn's backend here only holds the operands. The network runs on a [`Denoiser`], as it does for local work.
-pub(super) fn server(shelf: &Arc<Shelf>) -> BackendServer<HostTensors> {
-    let (for_open, for_tile) = (shelf.clone(), shelf.clone());
+pub(super) fn server(cache: &Arc<ModelCache>) -> BackendServer<HostTensors> {
+    let (for_open, for_tile) = (cache.clone(), cache.clone());
     BackendServer::<HostTensors>::new([Default::default()])
         .with_custom_op(ops::OPEN, move |handles, op, _| answer(handles, op, |inputs| open(&for_open, inputs)))
         .with_custom_op(ops::TILE, move |handles, op, _| answer(handles, op, |inputs| tile(&for_tile, inputs)))
@@ -47,20 +47,20 @@ fn answer<const N: usize, T: Serialize>(
     }
 }
 
-fn open(shelf: &Shelf, [model]: [&[u8]; 1]) -> Result<(Offer, Vec<u8>), Error> {
-    let crate::Info { device, kernels, precision, tile_cells, .. } = shelf.open(model)?.info();
+fn open(cache: &ModelCache, [model]: [&[u8]; 1]) -> Result<(Offer, Vec<u8>), Error> {
+    let crate::Info { device, kernels, precision, tile_cells, .. } = cache.open(model)?.info();
     Ok((Offer { revision: REVISION, device, kernels, precision, tile_cells }, Vec::new()))
 }
 
-fn tile(shelf: &Shelf, [model, order, samples]: [&[u8]; 3]) -> Result<((), Vec<u8>), Error> {
+fn tile(cache: &ModelCache, [model, order, samples]: [&[u8]; 3]) -> Result<((), Vec<u8>), Error> {
     if order.len() > MAX_ORDER_BYTES {
         return Err(Error::input(format!("an order has at most {MAX_ORDER_BYTES} bytes")));
     }
     let order: Order = serde_json::from_slice(order).map_err(|error| Error::input(format!("the order: {error}")))?;
-    let denoiser = shelf.find(&order.model).map_or_else(|| shelf.open(model), Ok)?;
+    let denoiser = cache.find(&order.model).map_or_else(|| cache.open(model), Ok)?;
     let pixels = run(&denoiser, &order, samples);
     if matches!(pixels, Err(Error::Device(_))) {
-        shelf.forget(&order.model);
+        cache.forget(&order.model);
     }
     Ok(((), pixels?))
 }
@@ -93,10 +93,7 @@ fn run_as<T: Sample>(denoiser: &Denoiser, order: &Order, bytes: &[u8]) -> Result
     // A row of bytes need not be aligned for its samples, here or in the result.
     let mut samples: Vec<T> = zeroed(bytes.len() / size_of::<T>())?;
     bytemuck::cast_slice_mut(&mut samples).copy_from_slice(bytes);
-    let mut frame = match denoiser.net().kind() {
-        NetKind::Bayer => Frame::bayer(&samples, order.width, order.height, Bayer::Rggb)?,
-        NetKind::Linear => Frame::rgb(&samples, order.width, order.height)?,
-    };
+    let mut frame = Frame::for_kind(denoiser.net().kind(), &samples, order.width, order.height)?;
     (frame.source.black, frame.source.scale) = (order.black, order.scale);
     let Order { rows, columns, .. } = order;
     let request =

@@ -1,7 +1,7 @@
 //! [`Server`]: this machine's device, offered to others through burn-remote.
 
+mod cache;
 mod handlers;
-mod shelf;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use iroh::protocol::Router;
 use crate::backends::remote::Keys;
 use crate::backends::remote::endpoint::{self, explain, network};
 use crate::{Error, Info, Net, Options};
-use shelf::Shelf;
+use cache::ModelCache;
 
 /// Whoever can reach a server can test guesses at its token offline, against its public key.
 const LEAST_TOKEN_CHARS: usize = 16;
@@ -38,7 +38,7 @@ const LEAST_TOKEN_CHARS: usize = 16;
 pub struct Server {
     router: Router,
     address: SocketAddr,
-    shelf: Arc<Shelf>,
+    cache: Arc<ModelCache>,
 }
 
 impl Server {
@@ -50,9 +50,9 @@ impl Server {
         endpoint::check(address).map_err(Error::option)?;
         let socket = endpoint::resolve(address)?[0];
         check_strength(token, socket)?;
-        let shelf = Arc::new(Shelf::new(options.clone()));
+        let cache = Arc::new(ModelCache::new(options.clone()));
         let authorizer = TokenAuthorizer::new(keys.credential()).expect("a hash is not empty");
-        let server = handlers::server(&shelf).with_authorizer(authorizer);
+        let server = handlers::server(&cache).with_authorizer(authorizer);
         let builder = endpoint::builder().secret_key(keys.identity()).hooks(NeverDial);
         let listening = endpoint::wait(async move {
             let builder = builder.bind_addr(socket).map_err(|error| explain(&error))?;
@@ -61,7 +61,7 @@ impl Server {
             Ok::<_, String>(Router::builder(endpoint).accept(BURN_REMOTE_ALPN, protocol).spawn())
         })?;
         let router = listening.map_err(|cause| network(format!("cannot listen at {address}: {cause}")))?;
-        Ok(Self { address: router.endpoint().bound_sockets()[0], router, shelf })
+        Ok(Self { address: router.endpoint().bound_sockets()[0], router, cache })
     }
 
     /// Where it listens.
@@ -71,7 +71,7 @@ impl Server {
 
     /// Opens a network now, so that a fault shows at once and its first client does not wait for kernels.
     pub fn prepare(&self, net: &Net) -> Result<Info, Error> {
-        Ok(self.shelf.open(&net.to_onnx())?.info())
+        Ok(self.cache.open(&net.to_onnx())?.info())
     }
 }
 

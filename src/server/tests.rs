@@ -3,8 +3,8 @@ use crate::backends::remote::ops::Order;
 use crate::backends::{Encoding, Format};
 use crate::{BackendKind, NetKind, RandomNet};
 
-fn shelf() -> Shelf {
-    Shelf::new(Options::new().backend(BackendKind::Cpu))
+fn cache() -> ModelCache {
+    ModelCache::new(Options::new().backend(BackendKind::Cpu))
 }
 
 fn model(seed: u64) -> Vec<u8> {
@@ -13,7 +13,7 @@ fn model(seed: u64) -> Vec<u8> {
 
 #[test]
 fn an_order_past_its_bounds_is_refused_by_name() {
-    let denoiser = shelf().open(&model(0)).unwrap();
+    let denoiser = cache().open(&model(0)).unwrap();
     let encoding = Encoding { format: Format::U16, channels: 3, scale: 1000.0, offset: 0.0, max: 65535.0 };
     let (black, scale) = ([0.0; 4], [1.0; 4]);
     let sound = || Order {
@@ -46,12 +46,12 @@ fn an_order_past_its_bounds_is_refused_by_name() {
 
 #[test]
 fn the_longest_unused_network_makes_way_for_a_fifth() {
-    let (shelf, models) = (shelf(), [0, 1, 2, 3, 4].map(model));
+    let (cache, models) = (cache(), [0, 1, 2, 3, 4].map(model));
     for index in [0, 1, 2, 3, 0, 4] {
-        shelf.open(&models[index]).unwrap();
+        cache.open(&models[index]).unwrap();
     }
-    assert_eq!(models.map(|model| shelf.find(&blake3::hash(&model).into()).is_some()), [true, false, true, true, true]);
-    assert!(matches!(shelf.open(b"no model"), Err(Error::Model(_))));
+    assert_eq!(models.map(|model| cache.find(&blake3::hash(&model).into()).is_some()), [true, false, true, true, true]);
+    assert!(matches!(cache.open(b"no model"), Err(Error::Model(_))));
 }
 
 #[test]

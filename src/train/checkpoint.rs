@@ -165,10 +165,7 @@ impl Trainer {
         let (then, now, own) = (identity(&record.config), identity(&self.config), self.layout.start());
         let cause = if let Some((key, value)) = then.iter().find(|(key, value)| now.get(*key) != Some(value)) {
             format!("was made with other settings: {key} = {value}")
-        } else if !start.convs().eq(own.convs())
-            || start.root() != own.root()
-            || state.parameters.len() != self.layout.len()
-        {
+        } else if start.checksum() != own.checksum() || state.parameters.len() != self.layout.len() {
             "began from another network".into()
         } else if record.data != self.data_checksum {
             "was made from other pictures".into()

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::balance::{self, Balance};
 use super::error::{Result, TrainError};
-use crate::net::{Conv, Layer};
+use super::scaling::{Scaling, scaling};
+use crate::graph::{Conv, UNet};
 use crate::{ModelError, Net};
 
 /// One convolution's place among the parameters.
@@ -22,6 +22,7 @@ pub struct Part {
 
 pub struct Layout {
     net: Net,
+    pub unet: UNet,
     /// The same without its signed root and its squaring.
     pub body: Net,
     /// In the order of execution.
@@ -36,24 +37,27 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(net: &Net) -> Result<Self> {
-        let biased = net.convs().any(|conv| conv.bias.iter().any(|&bias| bias != 0.0));
+        let unet = UNet::of(net).ok_or_else(|| {
+            TrainError::config("this network is not a plain U-Net like the shipped ones, and only those can be trained")
+        })?;
+        let biased = unet.convs.iter().any(Conv::has_bias);
         let mut end = 0;
         let mut next = |count: usize| {
             end += count;
             end - count..end
         };
-        let parts = net.convs().zip(net.conv_names()).map(|(conv, name)| Part {
+        let parts = unet.convs.iter().zip(UNet::names(unet.depth())).map(|(conv, name)| Part {
             name,
             inputs: conv.inputs,
             outputs: conv.outputs,
-            side: conv.side,
+            side: conv.window[0].kernel,
             weights: next(conv.weights.len()),
             biases: next(if biased { conv.outputs } else { 0 }),
         });
         let parts: Vec<Part> = parts.collect();
-        let Balance { factors, head_factor, scale } = balance::balance(net, &parts)?;
-        let body = Net::new(net.layers().to_vec(), net.kind(), false, net.manifest().clone())?;
-        Ok(Self { net: net.clone(), body, parts, factors, head_factor, scale })
+        let Scaling { factors, head_factor, scale } = scaling(net, biased)?;
+        let body = Net::new(UNet { root: false, ..unet.clone() }.graph()?, &net.manifest().name)?;
+        Ok(Self { net: net.clone(), unet, body, parts, factors, head_factor, scale })
     }
 
     pub fn len(&self) -> usize {
@@ -61,7 +65,7 @@ impl Layout {
     }
 
     pub fn root(&self) -> bool {
-        self.net.root()
+        self.unet.root
     }
 
     /// The network as it came.
@@ -71,7 +75,7 @@ impl Layout {
 
     /// The parameters that the network came with.
     pub fn parameters(&self) -> Vec<f32> {
-        let own = self.net.convs().zip(&self.parts);
+        let own = self.unet.convs.iter().zip(&self.parts);
         let values = own.flat_map(|(conv, part)| conv.weights.iter().chain(&conv.bias[..part.biases.len()]));
         self.scaled(values)
     }
@@ -91,13 +95,13 @@ impl Layout {
         if parameters.len() != self.len() {
             return Err(ModelError::invalid(format!("it has {} parameters, not {}", parameters.len(), self.len())));
         }
-        let (mut layers, values) = (self.net.layers().to_vec(), self.unscaled(parameters));
-        for (Conv { weights, bias, .. }, part) in layers.iter_mut().flat_map(Layer::convs_mut).zip(&self.parts) {
+        let (mut unet, values) = (self.unet.clone(), self.unscaled(parameters));
+        for (Conv { weights, bias, .. }, part) in unet.convs.iter_mut().zip(&self.parts) {
             for (value, at) in weights.iter_mut().chain(bias).zip(part.weights.start..part.biases.end) {
                 *value = values[at];
             }
         }
-        Net::new(layers, self.net.kind(), self.root(), self.net.manifest().clone().with_scale(self.scale))
+        Net::new(unet.graph()?, "")?.with_manifest(self.net.manifest().clone().with_scale(self.scale))
     }
 
     /// For each part, whether one of the patterns names it.
@@ -107,7 +111,7 @@ impl Layout {
             let start = format!("{}.", pattern.as_ref().trim().trim_end_matches('.').to_lowercase());
             let matches = |part: &Part| format!("{}.", part.name).starts_with(&start);
             if !self.parts.iter().any(matches) {
-                let (pattern, names) = (pattern.as_ref(), self.net.conv_names().join(", "));
+                let (pattern, names) = (pattern.as_ref(), UNet::names(self.unet.depth()).join(", "));
                 return Err(TrainError::config(format!("no convolution is called {pattern:?}; the names are {names}")));
             }
             named.iter_mut().zip(&self.parts).for_each(|(named, part)| *named |= matches(part));

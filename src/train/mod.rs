@@ -1,4 +1,4 @@
-//! Fine-tuning. This is the feature `train`.
+//! Fine-tuning of plain U-Nets, of the family that RawNIND and the shipped models belong to. This is the feature `train`.
 //!
 //! [`Trainer`] is the whole loop, as `rawburn train` runs it:
 //!
@@ -14,9 +14,8 @@
 //! # Ok::<(), rawburn::train::TrainError>(())
 //! ```
 //!
-//! For a loop of your own, [`Trainable`] is any network as a Burn module, and [`Sampler`] gives it batches.
+//! For a loop of your own, [`Trainable`] is such a network as a Burn module, and [`Sampler`] gives it batches.
 
-mod balance;
 mod batch;
 mod checkpoint;
 mod config;
@@ -29,6 +28,7 @@ mod layout;
 mod module;
 mod portable;
 mod run;
+mod scaling;
 mod stored;
 mod trainer;
 mod whitening;

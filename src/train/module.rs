@@ -1,4 +1,4 @@
-//! [`Trainable`]: any network as a Burn module.
+//! [`Trainable`]: a plain U-Net as a Burn module.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,14 +1,13 @@
 //! Every backend against ONNX Runtime's stored answers, which tools/make_goldens.py makes, and against Burn's module.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use burn::module::{Module, ModuleMapper, Param};
 use burn::tensor::{Device, Tensor, TensorData};
 use rawburn::Net;
 use rawburn::model::Shipped;
 
-use crate::support::{all_backends, error_share, noise, tolerance};
+use crate::support::{all_backends, array, error_share, noise, python, tolerance};
 
 /// Checks a model and runs it. The arguments are the model, the input and where to save the output.
 const RUN_IN_ONNX_RUNTIME: &str = "
@@ -27,13 +26,6 @@ fn network(name: &str) -> Net {
         "shipped" => Net::shipped(),
         _ => Net::open_all(golden(&format!("{name}.onnx"))).unwrap().remove(0),
     }
-}
-
-/// An array's values, height and width.
-fn array(path: &Path) -> (Vec<f32>, usize, usize) {
-    let file = npyz::NpyFile::new(std::fs::File::open(path).unwrap()).unwrap();
-    let (height, width) = (file.shape()[2] as usize, file.shape()[3] as usize);
-    (file.into_vec().unwrap(), height, width)
 }
 
 /// One denoiser of each backend takes all the cases, and then the first again.
@@ -92,26 +84,18 @@ fn a_graph_in_another_exporter_s_dialect_matches() {
 
 #[test]
 fn exported_networks_are_standard_and_give_the_same_in_onnx_runtime() {
-    let python = |script| {
-        let mut command = Command::new("python3");
-        command.args(["-c", script]);
-        command
-    };
-    if !python("import onnx, onnxruntime").output().is_ok_and(|output| output.status.success()) {
-        assert!(std::env::var_os("RAWBURN_REQUIRE_TOOLS").is_none(), "python3 cannot import onnx and onnxruntime");
-        return eprintln!("SKIPPED: python3 cannot import onnx and onnxruntime");
-    }
     let folder = tempfile::tempdir().unwrap();
     let answer = |name| folder.path().join(format!("{name}.npy"));
     let names = ["shipped", "dialect", "linear-gain3e9"];
-    let mut command = python(RUN_IN_ONNX_RUNTIME);
+    let mut arguments = vec![PathBuf::from("-c"), RUN_IN_ONNX_RUNTIME.into()];
     for name in names {
         let model = folder.path().join(format!("{name}.onnx"));
         std::fs::write(&model, network(name).to_onnx()).unwrap();
-        command.args([model, golden(&format!("{name}.wide.in.npy")), answer(name)]);
+        arguments.extend([model, golden(&format!("{name}.wide.in.npy")), answer(name)]);
     }
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    if !python(&arguments.iter().map(|path| path.as_os_str()).collect::<Vec<_>>()) {
+        return;
+    }
     for name in names {
         let (expected, ..) = array(&golden(&format!("{name}.wide.out.npy")));
         assert!(error_share(&array(&answer(name)).0, &expected) <= 1e-5, "{name}");

@@ -4,6 +4,7 @@ mod backends;
 mod cpu;
 mod embedding;
 mod goldens;
+mod graphs;
 mod models;
 #[cfg(feature = "cli")]
 mod photos;

@@ -74,7 +74,8 @@ fn the_imported_model_equals_its_file_read_at_run_time() {
     let stated = Manifest::new("rawburn-bayer", ColourSpace::Camera).with_licence("MIT OR Apache-2.0").with_scale(1.0);
     assert_eq!((shipped.manifest(), shipped.depth(), shipped.context_cells()), (&stated, 4, 96));
     let read = Net::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("onnx/bayer.onnx"), NetKind::Bayer).unwrap();
-    assert!(read.with_manifest(stated).unwrap().to_onnx() == shipped.to_onnx());
+    let weights = |net: Net| net.to_safetensors().split_off(4096);
+    assert!(weights(read.with_manifest(stated).unwrap()) == weights(shipped));
 }
 
 #[test]
@@ -117,10 +118,10 @@ fn a_file_with_only_the_other_kind_says_so() {
 #[test]
 fn an_unsupported_network_in_a_package_is_named_and_spares_the_other() {
     let folder = TempDir::new().unwrap();
-    let old = replaced(&small(NetKind::Bayer).to_onnx(), b"Concat", b"Resize");
+    let old = replaced(&small(NetKind::Bayer).to_onnx(), b"\x06Concat", b"\x06Einsum");
     let path = save(&folder, "old", &package(&[("a.onnx", &small(NetKind::Linear).to_onnx()), ("b.onnx", &old)]));
-    assert_refused(Net::open(&path, NetKind::Bayer), "\"concat4\" (Resize)");
-    assert_refused(Net::open_all(&path), "(Resize)");
+    assert_refused(Net::open(&path, NetKind::Bayer), "\"up.0.concat\" (Einsum)");
+    assert_refused(Net::open_all(&path), "(Einsum)");
     assert_eq!(Net::open(&path, NetKind::Linear).unwrap().kind(), NetKind::Linear);
 }
 
@@ -215,11 +216,11 @@ fn a_corrupt_onnx_file_is_refused_or_gives_a_valid_network() {
     let mut refused = 0;
     for seed in 0..CORRUPTIONS {
         let corrupted = corrupt(&bytes, &headers, seed);
-        let opened = Net::open(save(&folder, "a.onnx", &corrupted), NetKind::Bayer);
+        let opened = Net::open_all(save(&folder, "a.onnx", &corrupted)).map(|mut nets| nets.remove(0));
         assert_eq!(opened.is_ok(), Net::from_onnx(&corrupted).is_ok(), "seed {seed}");
         match opened {
             // ONNX has no checksum, so a changed weight is just another network.
-            Ok(net) => assert_eq!(Net::from_onnx(&net.to_onnx()).unwrap().depth(), 1, "seed {seed}"),
+            Ok(net) => assert_eq!(Net::from_onnx(&net.to_onnx()).unwrap().depth(), net.depth(), "seed {seed}"),
             Err(_) => refused += 1,
         }
     }

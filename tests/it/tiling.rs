@@ -28,11 +28,14 @@ fn one_pass(denoiser: &Denoiser, samples: &[f32], width: usize, height: usize, r
         samples[if cell == 2 { pixel } else { 3 * pixel + plane }]
     });
     let output = denoiser.infer(&input.collect::<Vec<_>>(), rows, columns).unwrap();
-    let at = |i: usize| (i % 3 * rows * cell + top + i / 3 / width) * columns * cell + left + i / 3 % width;
+    // Unpadded convolutions lose as much at each end.
+    let [_, high, wide] = net.output_shape(rows, columns);
+    let (top, left) = (top - (rows * cell - high) / 2, left - (columns * cell - wide) / 2);
+    let at = |i: usize| (i % 3 * high + top + i / 3 / width) * wide + left + i / 3 % width;
     (0..3 * width * height).map(|i| output[at(i)]).collect()
 }
 
-fn assert_tiled_equals_one_pass(denoiser: &Denoiser, width: usize, height: usize, phase: usize) {
+pub fn assert_tiled_equals_one_pass(denoiser: &Denoiser, width: usize, height: usize, phase: usize) {
     let mosaic = denoiser.net().kind() == NetKind::Bayer;
     let (pattern, red_y, red_x) = PATTERNS[if mosaic { phase % 4 } else { 0 }];
     let samples = noise(width * height * if mosaic { 1 } else { 3 }, width as u64);

@@ -68,7 +68,7 @@ impl Batches {
             (4 * tasks.div_ceil(workers) + usize::from(workers > 1)) * task_time
         };
         let cuts = sizes.flat_map(|size| shares.clone().map(move |share| (size, share)));
-        let (size, share) = cuts.min_by_key(time).expect("a layer has outputs");
+        let (size, share) = cuts.min_by_key(time).expect("a convolution has outputs");
         let count = blocks.div_ceil(size);
         // An odd number of lines keeps the points out of each other's cache sets.
         let lines = (weights.inputs.div_ceil(lanes).max(share) * size * lanes).div_ceil(LINE) | 1;
@@ -82,6 +82,11 @@ impl Batches {
     /// Each point's product goes where the previous point's input was, so one more place than points is enough.
     pub fn point_floats(&self) -> usize {
         (POINTS + 1) * self.point_stride
+    }
+
+    /// Floats from one vector of a row of a batch's results to the next, where they go through the scratch.
+    pub fn row_stride(&self, lanes: usize) -> usize {
+        self.size * BLOCK * lanes + LINE
     }
 
     /// The vectors of outputs that a task computes.

@@ -1,31 +1,32 @@
 //! The 3x3 convolution. A task transforms a batch of patches, multiplies them point by point, and transforms them back
-//! through the bias, the activation and the pool or the head, all within its core's cache.
+//! through the bias, the activation and the pool or the epilogue, all within its core's cache.
 
 use std::ops::Range;
 
 use pulp::Simd;
 
 use super::batches::{Batches, Run};
-use super::head::Head;
-use super::isa::{load, store};
+use super::epilogue::{Epilogue, Row};
+use super::isa::{activate, load, store};
 use super::lookahead::Lookahead;
-use super::map::Map;
+use super::map::{Map, Region, overlap};
 use super::matrix::{Product, ROW_STEP};
 use super::pool::{Job, Shared};
-use super::regions::with_border;
 use super::weights::Packed;
 use super::winograd::{BLOCK, PATCH, POINTS, gather, spread};
 
 /// Where the activated values go.
 pub(super) enum Target<'a> {
     Map { map: Map, pooled: Option<Map> },
-    Head(Head<'a>),
+    Epilogue(Epilogue<'a>),
 }
 
 pub(super) struct Convolve<'a> {
     pub workspace: Shared<'a>,
     pub weights: &'a Packed,
     pub slope: f32,
+    /// The padding before the first row and column.
+    pub lead: [usize; 2],
     /// Their channels are concatenated.
     pub sources: &'a [Map],
     pub target: Target<'a>,
@@ -79,6 +80,12 @@ impl Job for Convolve<'_> {
 }
 
 impl Convolve<'_> {
+    /// The cells that these read along an axis, as far as they lie `within`.
+    #[inline(always)]
+    fn under(&self, axis: usize, cells: Range<usize>, within: Range<usize>) -> Range<usize> {
+        overlap(cells.start.saturating_sub(self.lead[axis])..cells.end + PATCH - BLOCK - self.lead[axis], within)
+    }
+
     /// Lists what this task will write and the next will read.
     #[inline(always)]
     fn look_ahead(&self, lookahead: &mut Lookahead, task: usize, has_next: bool) {
@@ -92,14 +99,14 @@ impl Convolve<'_> {
                     }
                     lookahead.add_cells(self.workspace, map, rows, vectors, columns);
                 }
-                Target::Head(head) => head.look_ahead(lookahead, run),
+                Target::Epilogue(epilogue) => epilogue.look_ahead(lookahead, rows, columns),
             }
         }
         if has_next {
             for run in self.batches.runs(task + 1) {
                 for source in self.sources {
-                    let rows = with_border(run.rows(), source.region.rows());
-                    let columns = with_border(run.columns(), source.region.columns());
+                    let rows = self.under(0, run.rows(), source.region.rows());
+                    let columns = self.under(1, run.columns(), source.region.columns());
                     lookahead.add_cells(self.workspace, source, rows, 0..source.vectors, columns);
                 }
             }
@@ -111,10 +118,10 @@ impl Convolve<'_> {
         let (lanes, Batches { size, point_stride, .. }) = (S::F32_LANES, self.batches);
         let mut first_vector = 0;
         for source in self.sources {
-            let rows = with_border(run.rows(), source.region.rows());
+            let rows = self.under(0, run.rows(), source.region.rows());
             for block in 0..run.blocks {
                 let x = run.x + block * BLOCK;
-                let columns = with_border(x..x + BLOCK, source.region.columns());
+                let columns = self.under(1, x..x + BLOCK, source.region.columns());
                 for vector in 0..source.vectors {
                     let cells = source.cells(self.workspace, rows.clone(), vector..vector + 1, columns.clone());
                     let place = ((first_vector + vector) * size + run.index + block) * lanes;
@@ -129,7 +136,8 @@ impl Convolve<'_> {
                             for dy in 0..rows.len() {
                                 for dx in 0..columns.len() {
                                     let cell = cells.add(dy * source.row_stride + dx * source.cell_stride);
-                                    padded[rows.start + dy + 1 - run.y][columns.start + dx + 1 - x] = load::<S>(cell);
+                                    padded[rows.start + dy + self.lead[0] - run.y]
+                                        [columns.start + dx + self.lead[1] - x] = load::<S>(cell);
                                 }
                             }
                             (padded.as_ptr().cast(), [PATCH * lanes, lanes])
@@ -146,11 +154,13 @@ impl Convolve<'_> {
     fn gather_run<S: Simd>(&self, simd: S, run: Run, vectors: Range<usize>, points: Shared, scratch: &mut [f32]) {
         let (lanes, Batches { size, point_stride, .. }) = (S::F32_LANES, self.batches);
         let (rows, columns) = (run.rows(), run.columns());
+        let (vector_stride, region) = (self.batches.row_stride(lanes), Region::new(rows.clone(), columns.clone()));
+        let row_stride = vectors.len() * vector_stride;
+        let tile = Map { region, vectors: vectors.len(), offset: 0, cell_stride: lanes, vector_stride, row_stride };
         let (memory, map, pooled) = match &self.target {
             Target::Map { map, pooled } => (self.workspace, *map, *pooled),
-            Target::Head(head) => (Shared::new(scratch), head.input(run), None),
+            Target::Epilogue(_) => (Shared::new(scratch), tile, None),
         };
-        let slope = simd.splat_f32s(self.slope);
         for vector in vectors.clone() {
             let bias = S::as_simd_f32s(&self.weights.bias).0[vector];
             let place = ((vector - vectors.start) * size + run.index) * lanes;
@@ -167,8 +177,7 @@ impl Convolve<'_> {
                     let mut values = gather(simd, from.add(block * lanes), point_stride);
                     for (y, row) in values.iter_mut().enumerate() {
                         for (x, value) in row.iter_mut().enumerate() {
-                            let sum = simd.add_f32s(*value, bias);
-                            *value = simd.max_f32s(simd.mul_f32s(sum, slope), sum);
+                            *value = activate(simd, *value, bias, self.slope);
                             store::<S>(to.add(y * map.row_stride + (block * BLOCK + x) * lanes), *value);
                         }
                     }
@@ -183,8 +192,12 @@ impl Convolve<'_> {
                 }
             }
         }
-        if let Target::Head(head) = &self.target {
-            head.finish(simd, run, scratch);
+        if let Target::Epilogue(epilogue) = &self.target {
+            let (results, spare) = scratch.split_at_mut(tile.floats());
+            for (y, values) in rows.zip(results.chunks_mut(row_stride)) {
+                let row = Row { y, columns: columns.clone(), values, vectors: tile.vectors, vector_stride };
+                epilogue.finish(simd, row, spare);
+            }
         }
     }
 }

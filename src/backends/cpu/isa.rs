@@ -58,9 +58,8 @@ impl Isa {
         self.run(Lanes)
     }
 
-    /// Runs `kernel`, compiled for this instruction set, with denormals flushed to zero.
+    /// Runs `kernel`, compiled for this instruction set.
     pub fn run<K: WithSimd>(self, kernel: K) -> K::Output {
-        let _flush = FlushDenormals::new();
         match self {
             #[cfg(target_arch = "x86_64")]
             Self::Avx512(simd) => Simd::vectorize(simd, kernel),
@@ -81,6 +80,24 @@ pub(super) fn mul_add<S: Simd>(simd: S, a: S::f32s, b: S::f32s, c: S::f32s) -> S
     } else {
         simd.add_f32s(simd.mul_f32s(a, b), c)
     }
+}
+
+/// Adding this and taking it away again makes every value a multiple of 2^-110, and changes none above 2^-61.
+const FLUSH: f32 = 1.0 / (1_u128 << 86) as f32;
+
+/// Rounds away whatever is near the denormals, for each of which many cores need a hundred cycles. Every value passes
+/// through this or [`activate`] on its way into a map. The processor's own mode for that is undefined behaviour in Rust.
+#[inline(always)]
+pub(super) fn flush(value: f32) -> f32 {
+    value + FLUSH - FLUSH
+}
+
+/// LeakyReLU of `value + addend`, for a slope from 0 to 1.
+#[inline(always)]
+pub(super) fn activate<S: Simd>(simd: S, value: S::f32s, addend: S::f32s, slope: f32) -> S::f32s {
+    let flush = simd.splat_f32s(FLUSH);
+    let sum = simd.sub_f32s(simd.add_f32s(value, simd.add_f32s(addend, flush)), flush);
+    simd.max_f32s(simd.mul_f32s(sum, simd.splat_f32s(slope)), sum)
 }
 
 /// # Safety
@@ -113,80 +130,4 @@ pub(super) fn prefetch(address: *const f32) {
         std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
     let _ = address;
-}
-
-/// While it lives, this thread takes values under 1e-38 for zero. Many cores need a hundred cycles for each of them.
-struct FlushDenormals {
-    saved: control::Register,
-}
-
-impl FlushDenormals {
-    fn new() -> Self {
-        let saved = control::read();
-        // SAFETY: only the flush bits change, and only until `drop`. In between runs one kernel, which takes no other
-        // task from the pool, and none of whose addresses or branches depends on a float.
-        unsafe { control::write(saved | control::FLUSH) };
-        Self { saved }
-    }
-}
-
-impl Drop for FlushDenormals {
-    fn drop(&mut self) {
-        // SAFETY: this is the value that the thread had before.
-        unsafe { control::write(self.saved) };
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-mod control {
-    use std::arch::asm;
-
-    pub type Register = u32;
-    /// MXCSR's flush-to-zero and denormals-are-zero bits.
-    pub const FLUSH: Register = 0x8040;
-
-    pub fn read() -> Register {
-        let mut value = 0;
-        // SAFETY: writes the four bytes of `value` and nothing else.
-        unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut value, options(nostack, preserves_flags)) };
-        value
-    }
-
-    pub unsafe fn write(value: Register) {
-        // SAFETY: reads the four bytes of `value`; the caller answers for the mode.
-        unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const value, options(nostack)) };
-    }
-}
-
-#[cfg(target_arch = "aarch64")]
-mod control {
-    use std::arch::asm;
-
-    pub type Register = u64;
-    /// FPCR's flush-to-zero bit.
-    pub const FLUSH: Register = 1 << 24;
-
-    pub fn read() -> Register {
-        let value;
-        // SAFETY: reads a register that user code may read.
-        unsafe { asm!("mrs {}, fpcr", out(reg) value, options(nostack, preserves_flags)) };
-        value
-    }
-
-    pub unsafe fn write(value: Register) {
-        // SAFETY: user code may write this register; the caller answers for the mode.
-        unsafe { asm!("msr fpcr, {}", in(reg) value, options(nostack)) };
-    }
-}
-
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-mod control {
-    pub type Register = u32;
-    pub const FLUSH: Register = 0;
-
-    pub fn read() -> Register {
-        0
-    }
-
-    pub unsafe fn write(_: Register) {}
 }

@@ -29,7 +29,7 @@ impl Lookahead {
         vectors: Range<usize>,
         columns: Range<usize>,
     ) {
-        for y in rows {
+        for y in rows.filter(|_| !columns.is_empty()) {
             for vector in vectors.clone() {
                 self.add(workspace.span(map.at(y, vector, columns.start), 0), columns.len() * map.cell_stride);
             }

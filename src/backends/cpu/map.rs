@@ -1,18 +1,20 @@
-//! Feature maps: `[row][vector of channels][column][lane]`, over a rectangle of their level.
+//! Feature maps: `[row][vector of channels][column][lane]`, over a rectangle of their cells.
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::isa::LINE;
+use super::functions::signed_root;
+use super::isa::{LINE, flush};
 use super::pool::Shared;
 use super::winograd::BLOCK;
 use crate::backends::Planes;
+use crate::backends::tile::LINES_PER_TASK;
 
-/// Floats for each cell of the network's input, which has three or four planes.
+/// Floats for each cell of the network's input, if a 3x3 convolution alone reads it and it has up to four planes.
 const INPUT_CELL: usize = 4;
 
-/// A rectangle of cells at one level.
+/// A rectangle of cells of one map.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Region {
     pub top: usize,
@@ -34,13 +36,27 @@ impl Region {
         self.left..self.left + self.width
     }
 
-    pub fn doubled(self) -> Self {
-        Self { top: self.top * 2, left: self.left * 2, height: self.height * 2, width: self.width * 2 }
+    /// The smallest that holds both.
+    pub fn hull(self, other: Self) -> Self {
+        let both = |a: Range<usize>, b: Range<usize>| a.start.min(b.start)..a.end.max(b.end);
+        Self::new(both(self.rows(), other.rows()), both(self.columns(), other.columns()))
+    }
+
+    /// Grown to whole blocks, as far as a map of these sides reaches.
+    pub fn aligned(self, block: usize, [height, width]: [usize; 2]) -> Self {
+        let grown =
+            |cells: Range<usize>, side: usize| cells.start / block * block..cells.end.next_multiple_of(block).min(side);
+        Self::new(grown(self.rows(), height), grown(self.columns(), width))
     }
 
     pub fn halved(self) -> Self {
         Self { top: self.top / 2, left: self.left / 2, height: self.height / 2, width: self.width / 2 }
     }
+}
+
+#[inline(always)]
+pub(super) fn overlap(a: Range<usize>, b: Range<usize>) -> Range<usize> {
+    a.start.max(b.start)..a.end.min(b.end)
 }
 
 /// Where a map lies in the workspace. Outside its region a map counts as zero.
@@ -60,8 +76,8 @@ pub(super) struct Map {
 impl Map {
     /// Channels past `channels` in the last vector are zero.
     pub fn new(region: Region, channels: usize, lanes: usize) -> Self {
-        // An upsampled block is twice as wide. The odd line keeps rows out of each other's cache sets.
-        let vector_stride = region.width.next_multiple_of(2 * BLOCK) * lanes + LINE;
+        // A block may begin at the last cell. The odd line keeps rows out of each other's cache sets.
+        let vector_stride = ((region.width + BLOCK - 1) * lanes).div_ceil(LINE * 2) * LINE * 2 + LINE;
         let vectors = channels.div_ceil(lanes);
         Self { region, vectors, offset: 0, cell_stride: lanes, vector_stride, row_stride: vectors * vector_stride }
     }
@@ -75,7 +91,7 @@ impl Map {
         self.region.height.next_multiple_of(BLOCK) * self.row_stride
     }
 
-    /// The workspace index of a vector; `y` and `x` count from the level's corner, not the region's.
+    /// The workspace index of a vector; `y` and `x` count from the map's corner, not the region's.
     #[inline(always)]
     pub fn at(&self, y: usize, vector: usize, x: usize) -> usize {
         let (y, x) = (y - self.region.top, x - self.region.left);
@@ -98,23 +114,25 @@ impl Map {
         workspace.span(first, end - first)
     }
 
-    /// Fills an input map from `planes`, which cover its level, taking the signed root if asked.
+    /// One vector of some cells of a row.
+    #[inline(always)]
+    pub fn line(&self, workspace: Shared, y: usize, vector: usize, columns: Range<usize>) -> *mut [f32] {
+        let floats = columns.len() * self.cell_stride;
+        std::ptr::slice_from_raw_parts_mut(workspace.span(self.at(y, vector, columns.start), floats), floats)
+    }
+
+    /// Fills the map from `planes`, which cover all of it, taking the signed root if asked.
     pub fn write(&self, workspace: &mut [f32], planes: &Planes, root: bool) {
-        let Region { top, left, height, width } = self.region;
-        let rows = workspace[self.offset..][..height * self.row_stride].par_chunks_mut(self.row_stride);
-        rows.enumerate().for_each(|(y, row)| {
-            // A fourth plane that the network lacks is never multiplied, so the last one may stand in for it.
-            let [a, b, c, d] = [0, 1, 2, 3].map(|plane: usize| {
-                let start = (plane.min(planes.channels - 1) * planes.height + top + y) * planes.width + left;
-                &planes.values[start..][..width]
-            });
-            let cells = &mut row.as_chunks_mut::<INPUT_CELL>().0[..width];
-            for (x, cell) in cells.iter_mut().enumerate() {
-                *cell = [a[x], b[x], c[x], d[x]];
+        let (Region { top, left, height, width }, lanes) = (self.region, self.cell_stride);
+        let lines = workspace[self.offset..][..height * self.row_stride].par_chunks_mut(self.vector_stride);
+        lines.enumerate().with_min_len(LINES_PER_TASK).for_each(|(at, line)| {
+            let (y, first, line) = (top + at / self.vectors, at % self.vectors * lanes, &mut line[..width * lanes]);
+            line.fill(0.0);
+            for (lane, plane) in (first..planes.channels).take(lanes).enumerate() {
+                let values = &planes.values[(plane * planes.height + y) * planes.width + left..][..width];
+                line.chunks_exact_mut(lanes).zip(values).for_each(|(cell, &value)| cell[lane] = value);
             }
-            if root {
-                cells.as_flattened_mut().iter_mut().for_each(|v| *v = v.abs().sqrt().copysign(*v));
-            }
+            line.iter_mut().for_each(|value| *value = flush(if root { signed_root(*value) } else { *value }));
         });
     }
 

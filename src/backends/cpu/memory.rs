@@ -1,12 +1,11 @@
 //! Large allocations: fallible, aligned, on huge pages, and kept from one tile to the next.
 
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use memmap2::MmapMut;
 use rayon::prelude::*;
 
-use super::isa::LINE;
 use crate::backends::DeviceError;
 
 /// Floats that start on a page, and are zero at first.
@@ -67,32 +66,5 @@ impl Spares {
     /// Held for one push or pop and never across a task, so a thread of the pool cannot deadlock on it.
     pub fn list(&self) -> MutexGuard<'_, Vec<Buffer>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Places maps in a workspace, each in the first gap that holds it.
-#[derive(Default)]
-pub(super) struct Arena {
-    /// In rising order.
-    taken: Vec<Range<usize>>,
-    /// The floats that a workspace needs for everything placed so far.
-    pub peak: usize,
-}
-
-impl Arena {
-    /// Gives an offset on a cache line.
-    pub fn take(&mut self, floats: usize) -> usize {
-        let floats = floats.next_multiple_of(LINE);
-        let (mut index, mut start) = (0, 0);
-        while let Some(next) = self.taken.get(index).filter(|next| next.start - start < floats) {
-            (index, start) = (index + 1, next.end);
-        }
-        self.taken.insert(index, start..start + floats);
-        self.peak = self.peak.max(start + floats);
-        start
-    }
-
-    pub fn free(&mut self, offset: usize) {
-        self.taken.retain(|range| range.start != offset);
     }
 }

@@ -1,56 +1,50 @@
-//! Fused Winograd kernels for the CPU, in the widest instruction set that it has, on rayon's current pool.
+//! Fused kernels for the CPU, in the widest instruction set that it has, on rayon's current pool.
 
 mod batches;
 mod convolve;
-mod head;
+mod direct;
+mod epilogue;
+mod functions;
 mod isa;
 mod lookahead;
 mod map;
 mod matrix;
 mod memory;
+mod nodes;
 mod pass;
 mod pool;
 mod regions;
 #[cfg(test)]
 mod tests;
-mod upsample;
 mod weights;
 mod winograd;
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
-use self::head::COLOURS;
 use self::isa::Isa;
 use self::map::Region;
 use self::memory::{Spares, parallel_zeros};
-use self::pass::{Means, Pass};
+use self::pass::{Memory, Pass};
 use self::pool::WorkerPool;
 pub(crate) use self::pool::useful_threads;
-use self::regions::Regions;
-use self::weights::Weights;
+use self::weights::Lowered;
 use super::{DeviceError, Planes, Watcher};
-use crate::net::Net;
+use crate::graph::{Net, Program};
 
 /// A network with its weights transformed for this processor. Any number of threads may run it at once.
 pub(crate) struct CpuNet {
-    net: Net,
+    lowered: Lowered,
     isa: Isa,
-    lanes: usize,
-    layers: Vec<Weights>,
     spares: Spares,
 }
 
 impl CpuNet {
-    pub fn new(net: &Net) -> Result<Self, DeviceError> {
-        Self::with_isa(net, Isa::available().next().unwrap_or(Isa::Scalar))
+    pub fn new(net: &Net, program: Program) -> Result<Self, DeviceError> {
+        Self::with_isa(net, program, Isa::available().next().unwrap_or(Isa::Scalar))
     }
 
-    fn with_isa(net: &Net, isa: Isa) -> Result<Self, DeviceError> {
-        let lanes = isa.lanes();
-        let layers = net.layers().par_iter().map(|layer| Weights::new(layer, lanes)).collect::<Result<_, _>>()?;
-        Ok(Self { net: net.clone(), isa, lanes, layers, spares: Spares::default() })
+    fn with_isa(net: &Net, program: Program, isa: Isa) -> Result<Self, DeviceError> {
+        Ok(Self { lowered: Lowered::new(net, program, isa.lanes())?, isa, spares: Spares::default() })
     }
 
     /// The instruction set in use: "avx512", "avx2", "neon" or "scalar".
@@ -60,49 +54,52 @@ impl CpuNet {
 
     /// The working memory of one run on the current pool, its result included.
     pub fn bytes_per_tile(&self, height: usize, width: usize) -> u64 {
-        self.bytes(height, width, Region::new(0..height, 0..width))
+        let [_, rows, columns] = self.lowered.net.output_shape(height, width);
+        self.bytes([height, width], Region::new(0..rows, 0..columns))
     }
 
-    fn bytes(&self, height: usize, width: usize, kept: Region) -> u64 {
-        let regions = Regions::new(&self.net, height, width, kept);
-        let needs = Pass::rehearse(self, &regions, pool::workers());
-        let output = COLOURS * kept.height * kept.width * self.net.kind().cell_side().pow(2);
-        4 * (needs.map_floats + needs.scratch_floats + output) as u64
+    fn bytes(&self, sides: [usize; 2], kept: Region) -> u64 {
+        let pass = Pass::new(&self.lowered, sides, kept, pool::workers());
+        let output = self.lowered.net.output_shape(sides[0], sides[1])[0] * kept.height * kept.width;
+        4 * (pass.map_floats + pass.scratch_floats() + output) as u64
     }
 
-    /// Runs the whole graph on `input`, whose sides are multiples of the network's grid.
+    /// Runs the whole graph on `input`, whose sides the network takes.
     pub fn run(&self, input: &Planes, watcher: Option<Watcher>) -> Result<Planes, DeviceError> {
-        self.compute(input, Region::new(0..input.height, 0..input.width), watcher)
+        let [_, rows, columns] = self.lowered.net.output_shape(input.height, input.width);
+        self.compute(input, Region::new(0..rows, 0..columns), watcher)
     }
 
-    /// Gives only these cells of what `run` would, and skips all the work that they do not depend on.
+    /// Gives a part of what `run` would that holds these rows and columns, with the row and column where it begins, and
+    /// skips all the work that it does not depend on.
     pub fn run_cropped(
         &self,
         input: &Planes,
         rows: Range<usize>,
         columns: Range<usize>,
-    ) -> Result<Planes, DeviceError> {
-        assert!(rows.end <= input.height && columns.end <= input.width);
-        self.compute(input, Region::new(rows, columns), None)
+    ) -> Result<(Planes, [usize; 2]), DeviceError> {
+        let [_, height, width] = self.lowered.net.output_shape(input.height, input.width);
+        assert!(rows.end <= height && columns.end <= width);
+        let block = self.lowered.steps().next_back().map_or(1, |(step, _)| step.block);
+        let kept = Region::new(rows, columns).aligned(block, [height, width]);
+        Ok((self.compute(input, kept, None)?, [kept.top, kept.left]))
     }
 
     fn compute(&self, input: &Planes, kept: Region, watcher: Option<Watcher>) -> Result<Planes, DeviceError> {
-        let (kind, grid) = (self.net.kind(), self.net.grid_cells());
-        assert!(
-            input.channels == kind.planes() && input.height.is_multiple_of(grid) && input.width.is_multiple_of(grid)
-        );
-        let (height, width) = (kept.height * kind.cell_side(), kept.width * kind.cell_side());
-        let mut values = parallel_zeros(COLOURS * height * width)?;
+        let (net, sides) = (&self.lowered.net, [input.height, input.width]);
+        assert!(input.channels == net.planes() && sides.iter().all(|&side| net.takes_side(side)));
+        let channels = net.output_shape(input.height, input.width)[0];
+        let mut values = parallel_zeros(channels * kept.height * kept.width)?;
         if !values.is_empty() {
-            let regions = Regions::new(&self.net, input.height, input.width, kept);
             let workers = pool::workers();
-            let needs = Pass::rehearse(self, &regions, workers);
-            self.spares.lend(needs.scratch_floats + needs.map_floats, |workspace| {
-                let (scratch, maps) = workspace.split_at_mut(needs.scratch_floats);
+            let pass = Pass::new(&self.lowered, sides, kept, workers);
+            let scratch_floats = pass.scratch_floats();
+            self.spares.lend(scratch_floats + pass.map_floats, |workspace| {
+                let (scratch, maps) = workspace.split_at_mut(scratch_floats);
                 let pool = WorkerPool { isa: self.isa, workers, scratch };
-                Pass::run(self, &regions, Means { input, maps, pool, output: &mut values }, watcher)
-            })??;
+                pass.run(&mut Memory { input, maps, pool, output: &mut values }, watcher);
+            })?;
         }
-        Ok(Planes { channels: COLOURS, height, width, values })
+        Ok(Planes { channels, height: kept.height, width: kept.width, values })
     }
 }

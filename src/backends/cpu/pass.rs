@@ -1,143 +1,212 @@
-//! One pass through the network: places each layer's maps and starts its kernels.
+//! One pass through the network: places each step's maps and starts its kernel.
 
-use super::CpuNet;
 use super::batches::Batches;
 use super::convolve::{Convolve, Target};
-use super::head::Head;
+use super::direct::{Direct, Method};
+use super::epilogue::{Epilogue, Sink};
 use super::isa::LINE;
-use super::map::Map;
-use super::memory::Arena;
+use super::map::{Map, Region};
+use super::nodes::{self, Node, Operand};
 use super::pool::{Shared, WorkerPool};
 use super::regions::Regions;
-use super::upsample::Upsample;
-use crate::backends::{DeviceError, Ops, Planes, Watcher, forward};
-
-/// The workspace that a pass needs.
-#[derive(Clone, Copy)]
-pub(super) struct Needs {
-    pub map_floats: usize,
-    /// For all the workers together.
-    pub scratch_floats: usize,
-}
+use super::weights::{Kernel, Lowered, Weights};
+use super::winograd::BLOCK;
+use crate::backends::{Planes, Watcher};
+use crate::graph::{Graph, NodeId, Role, Step, Window};
 
 /// What a pass computes with.
-pub(super) struct Means<'a> {
+pub(super) struct Memory<'a> {
     pub input: &'a Planes,
     pub maps: &'a mut [f32],
     pub pool: WorkerPool<'a>,
     pub output: &'a mut [f32],
 }
 
+/// A pass, planned for an input of certain sides and a part of its output.
 pub(super) struct Pass<'a> {
-    cpu: &'a CpuNet,
-    regions: &'a Regions,
+    net: &'a Lowered,
+    sides: [usize; 2],
+    regions: Regions,
+    /// For each node that is stored.
+    maps: Vec<Option<Map>>,
     workers: usize,
-    /// A rehearsal has none. It takes the same steps, and so learns exactly what the real pass needs.
-    means: Option<Means<'a>>,
-    arena: Arena,
-    scratch_floats: usize,
+    pub map_floats: usize,
 }
 
 impl<'a> Pass<'a> {
-    pub fn rehearse(cpu: &'a CpuNet, regions: &'a Regions, workers: usize) -> Needs {
-        Self::walk(cpu, regions, workers, None, None).expect("only kernels and their memory can fail")
-    }
-
-    pub fn run(
-        cpu: &'a CpuNet,
-        regions: &'a Regions,
-        means: Means<'a>,
-        watcher: Option<Watcher>,
-    ) -> Result<(), DeviceError> {
-        Self::walk(cpu, regions, means.pool.workers, Some(means), watcher).map(drop)
-    }
-
-    fn walk(
-        cpu: &'a CpuNet,
-        regions: &'a Regions,
-        workers: usize,
-        means: Option<Means<'a>>,
-        watcher: Option<Watcher>,
-    ) -> Result<Needs, DeviceError> {
-        let mut pass = Self { cpu, regions, workers, means, arena: Arena::default(), scratch_floats: 0 };
-        let input = pass.place(Map::input(regions.input));
-        if let Some(means) = &mut pass.means {
-            input.write(means.maps, means.input, cpu.net.root());
+    pub fn new(net: &'a Lowered, sides: [usize; 2], output: Region, workers: usize) -> Self {
+        let (graph, lanes) = (net.net.graph(), net.lanes);
+        let (regions, mut maps) = (Regions::new(graph, sides, output), vec![None; graph.nodes().len()]);
+        for (step, weights) in net.steps() {
+            // Cells of these blocks that the output does not depend on may come out wrong, but never large.
+            let blocks = regions.of(step.output).aligned(BLOCK, graph.sides(step.output, sides));
+            for id in step.writes().chain(step.up) {
+                let whole = if id == step.output { blocks } else { blocks.halved() };
+                let region = if Some(id) != step.up && writes_blocks(step, weights) { whole } else { regions.of(id) };
+                maps[id] = Some(Map::new(region, graph.channels(id), lanes));
+            }
+            if step.role == Role::First {
+                maps[Graph::INPUT] = Some(Map::input(regions.of(Graph::INPUT)));
+            }
         }
-        forward(&mut pass, &cpu.net, input, watcher)?;
-        Ok(Needs { map_floats: pass.arena.peak, scratch_floats: pass.scratch_floats * workers })
+        let mut offsets = vec![0];
+        for floats in net.slots.sizes(|id| maps[id].map_or(0, |map| map.floats())) {
+            offsets.push(offsets[offsets.len() - 1] + floats.next_multiple_of(LINE));
+        }
+        for (id, map) in maps.iter_mut().enumerate() {
+            map.iter_mut().for_each(|map| map.offset = offsets[net.slots.of(id)]);
+        }
+        Self { net, sides, regions, maps, workers, map_floats: offsets[offsets.len() - 1] }
     }
 
-    fn place(&mut self, map: Map) -> Map {
-        Map { offset: self.arena.take(map.floats()), ..map }
-    }
-
-    fn output_map(&self, layer: usize) -> Map {
-        Map::new(self.regions.layers[layer], self.cpu.net.layers()[layer].conv.outputs, self.cpu.lanes)
-    }
-
-    /// Runs a layer's 3x3 convolution into `maps` (convolved, pooled) or else through the head, and frees its sources.
-    fn launch(&mut self, layer: usize, sources: &[Map], maps: Option<(Map, Option<Map>)>) {
-        let CpuNet { net, layers, lanes, .. } = self.cpu;
-        let (weights, head) = (&layers[layer].conv, layers[layer].head.as_ref());
-        let batches = Batches::new(self.regions.layers[layer], &weights.matrices, *lanes, self.workers, head.is_none());
-        let scratch = batches.point_floats() + head.map_or(0, |head| Head::scratch_floats(head, *lanes, batches.size));
-        self.scratch_floats = self.scratch_floats.max(scratch.next_multiple_of(LINE));
-        if let Some(means) = &mut self.means {
-            let target = match maps {
-                Some((map, pooled)) => Target::Map { map, pooled },
-                None => Target::Head(Head {
-                    weights: head.expect("the last layer has a head"),
-                    lanes: *lanes,
-                    cell_side: net.kind().cell_side(),
-                    square: net.root(),
-                    region: self.regions.output,
-                    pixels: Shared::new(means.output),
-                }),
+    /// For all the workers together.
+    pub fn scratch_floats(&self) -> usize {
+        let direct =
+            |kernel: &Kernel, source: NodeId| kernel.method().scratch_floats(&self.map(source), self.net.lanes);
+        let each = self.net.steps().map(|(step, Weights { up, kernel, pointwise })| {
+            let own = match (step.role, kernel) {
+                (Role::Load | Role::Node, _) => nodes::SCRATCH_FLOATS,
+                (_, Kernel::Winograd(packed, _)) => {
+                    let vectors =
+                        packed.matrices.vectors * BLOCK + pointwise.as_ref().map_or(0, |it| it.matrices.vectors);
+                    let batches = self.batches(step, kernel);
+                    batches.point_floats() + vectors * batches.row_stride(self.net.lanes)
+                }
+                _ => direct(kernel, step.sources[0]),
             };
-            let (workspace, slope) = (Shared::new(means.maps), net.layers()[layer].slope);
-            means.pool.run(&Convolve { workspace, weights, slope, sources, target, batches });
+            own.max(up.as_ref().map_or(0, |up| direct(up, step.sources[0])))
+        });
+        each.max().unwrap_or(0).next_multiple_of(LINE) * self.workers
+    }
+
+    pub fn run(&self, memory: &mut Memory, mut watcher: Option<Watcher>) {
+        let graph = self.net.net.graph();
+        for (step, weights) in self.net.steps() {
+            self.launch(step, weights, memory);
+            match &mut watcher {
+                Some(Watcher::Maps(show)) => {
+                    step.writes().for_each(|id| show(id, self.map(id).read(memory.maps, graph.channels(id))))
+                }
+                Some(Watcher::Ticks(tick)) => tick(),
+                None => {}
+            }
         }
-        sources.iter().for_each(|source| self.arena.free(source.offset));
+    }
+
+    fn map(&self, id: NodeId) -> Map {
+        self.maps[id].expect("only stored maps are read or written")
+    }
+
+    /// The cells of a kernel's own result that give the wanted part of a map.
+    fn cells(&self, id: NodeId, block: [usize; 2], skip: [usize; 2]) -> Region {
+        let under = |cells: std::ops::Range<usize>, axis: usize| {
+            (cells.start + skip[axis]) / block[axis]..(cells.end + skip[axis]).div_ceil(block[axis])
+        };
+        Region::new(under(self.regions.of(id).rows(), 0), under(self.regions.of(id).columns(), 1))
+    }
+
+    fn own_cells(&self, step: &Step, kernel: &Kernel) -> Region {
+        let (block, skip) = if step.role.writes_output() { ([step.block; 2], [0; 2]) } else { kernel.placement() };
+        self.cells(step.output, block, skip)
+    }
+
+    fn batches(&self, step: &Step, kernel: &Kernel) -> Batches {
+        let Kernel::Winograd(weights, _) = kernel else { unreachable!("only Winograd's kernel works in batches") };
+        let region = self.own_cells(step, kernel).aligned(BLOCK, [usize::MAX; 2]);
+        Batches::new(region, &weights.matrices, self.net.lanes, self.workers, is_plain(step, kernel))
+    }
+
+    fn launch(&self, step: &Step, weights @ Weights { up, kernel, pointwise }: &Weights, memory: &mut Memory) {
+        let graph = self.net.net.graph();
+        let mut sources: Vec<Map> = step.sources.iter().map(|&id| self.map(id)).collect();
+        if step.role.reads_input() {
+            sources.push(self.map(if step.role == Role::First { Graph::INPUT } else { step.output }));
+            sources[0].write(memory.maps, memory.input, step.root);
+        }
+        let workspace = Shared::new(memory.maps);
+        if let Some((id, up)) = step.up.zip(up.as_ref()) {
+            let ((block, skip), map) = (up.placement(), self.map(id));
+            let sink = Sink::Map { map, block, skip, residual: None };
+            let epilogue =
+                Epilogue { workspace, region: self.cells(id, block, skip), gate: None, pointwise: None, sink };
+            memory.pool.run(&Direct {
+                method: up.method(),
+                source: sources[0],
+                window: up.window(),
+                slope: 1.0,
+                epilogue,
+            });
+            sources[0] = map;
+        }
+        let sink = match step.role {
+            Role::Load => return,
+            Role::Node => {
+                let operand = |id: NodeId| Operand {
+                    map: self.map(id),
+                    channels: graph.channels(id),
+                    sides: graph.sides(id, self.sides),
+                };
+                let inputs: Vec<_> = step.sources.iter().copied().map(operand).collect();
+                return memory.pool.run(&Node {
+                    workspace,
+                    op: &graph[step.node].op,
+                    inputs: &inputs,
+                    output: operand(step.output),
+                });
+            }
+            role if role.writes_output() => Sink::Planes {
+                values: Shared::new(memory.output),
+                region: self.regions.of(step.output),
+                channels: graph.channels(step.output),
+                block: step.block,
+                square: step.root,
+            },
+            _ => {
+                let ((block, skip), residual) =
+                    (kernel.placement(), step.residual.map(|id| (self.map(id), step.slopes[1])));
+                Sink::Map { map: self.map(step.output), block, skip, residual }
+            }
+        };
+        let (gate, pointwise) = ((step.role == Role::Gated).then_some(step.epsilon), pointwise.as_ref());
+        let epilogue = Epilogue { workspace, region: self.own_cells(step, kernel), gate, pointwise, sink };
+        let (window, slope) = (kernel.window(), step.slopes[0]);
+        let Kernel::Winograd(packed, _) = kernel else {
+            return memory.pool.run(&Direct { method: kernel.method(), source: sources[0], window, slope, epilogue });
+        };
+        let target = match writes_blocks(step, weights) {
+            true => Target::Map { map: self.map(step.output), pooled: step.pooled.map(|id| self.map(id)) },
+            false => Target::Epilogue(epilogue),
+        };
+        let (batches, lead) = (self.batches(step, kernel), window.map(|window| window.before));
+        memory.pool.run(&Convolve { workspace, weights: packed, slope, lead, sources: &sources, target, batches });
     }
 }
 
-impl Ops for Pass<'_> {
-    type Map = Map;
-    type Output = ();
+/// Whether nothing but an activation or a pooling follows the convolution.
+fn is_plain(step: &Step, kernel: &Kernel) -> bool {
+    step.residual.is_none() && !step.role.writes_output() && kernel.placement() == ([1; 2], [0; 2])
+}
 
-    fn convolve(&mut self, layer: usize, x: Map) -> Result<Map, DeviceError> {
-        let map = self.place(self.output_map(layer));
-        self.launch(layer, &[x], Some((map, None)));
-        Ok(map)
-    }
+/// Whether Winograd's kernel writes the step's map by itself, in whole blocks.
+fn writes_blocks(step: &Step, weights: &Weights) -> bool {
+    matches!(weights.kernel, Kernel::Winograd(..)) && is_plain(step, &weights.kernel)
+}
 
-    fn convolve_and_pool(&mut self, layer: usize, x: Map) -> Result<(Map, Map), DeviceError> {
-        let map = self.place(self.output_map(layer));
-        let pooled = self.place(Map::new(map.region.halved(), map.vectors * self.cpu.lanes, self.cpu.lanes));
-        self.launch(layer, &[x], Some((map, Some(pooled))));
-        Ok((map, pooled))
-    }
-
-    fn merge(&mut self, layer: usize, low: Map, skip: Map) -> Result<Map, DeviceError> {
-        let weights = self.cpu.layers[layer].up.as_ref().expect("a merging layer has a transposed convolution");
-        let up = self.place(Map::new(low.region.doubled(), weights.bias.len(), self.cpu.lanes));
-        if let Some(means) = &mut self.means {
-            means.pool.run(&Upsample { workspace: Shared::new(means.maps), weights, source: low, target: up });
+impl Kernel {
+    fn method(&self) -> Method<'_> {
+        match self {
+            Self::Product(weights, _) | Self::Winograd(weights, _) => Method::Product(weights),
+            Self::Depthwise(weights, _) => Method::Depthwise(weights),
+            Self::None => Method::Copy,
         }
-        self.arena.free(low.offset);
-        let map = self.place(self.output_map(layer));
-        self.launch(layer, &[up, skip], Some((map, None)));
-        Ok(map)
     }
 
-    fn finish(&mut self, layer: usize, x: Map) -> Result<(), DeviceError> {
-        self.launch(layer, &[x], None);
-        Ok(())
+    fn window(&self) -> [Window; 2] {
+        self.geometry().map_or([Window::same(1); 2], |it| it.window)
     }
 
-    fn read(&mut self, layer: usize, map: &Map) -> Result<Planes, DeviceError> {
-        let means = self.means.as_ref().expect("a rehearsal has no watcher");
-        Ok(map.read(means.maps, self.cpu.net.layers()[layer].conv.outputs))
+    /// The block that each of its cells becomes, and what is cut from the first.
+    fn placement(&self) -> ([usize; 2], [usize; 2]) {
+        self.geometry().map_or(([1; 2], [0; 2]), |it| (it.block, it.skip))
     }
 }

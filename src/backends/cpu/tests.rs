@@ -1,8 +1,7 @@
-//! What the public API cannot reach: each instruction set, each layer, and the workspace.
+//! What the public API cannot reach: each instruction set, each step, and the workspace.
 
-use std::hint::black_box;
+use std::collections::HashMap;
 
-use pulp::{Simd, WithSimd};
 use rayon::ThreadPoolBuilder;
 
 use super::memory::Buffer;
@@ -18,21 +17,21 @@ fn random(kind: NetKind, widths: &[usize]) -> RandomNet {
 }
 
 fn on_each_isa(net: &Net) -> impl Iterator<Item = CpuNet> {
-    Isa::available().map(|isa| CpuNet::with_isa(net, isa).unwrap())
+    Isa::available().map(|isa| CpuNet::with_isa(net, net.program().clone(), isa).unwrap())
 }
 
 /// Noise that reaches below black.
 fn input(net: &Net, height: usize, width: usize) -> Planes {
-    let mut planes = Planes::noise(net.kind().planes(), height, width).unwrap();
+    let mut planes = Planes::noise(net.planes(), height, width).unwrap();
     planes.values.iter_mut().for_each(|value| *value -= 0.1);
     planes
 }
 
-/// Every layer's output, in order.
-fn layers(run: impl FnOnce(Option<Watcher>) -> Result<Planes, DeviceError>) -> Vec<Planes> {
-    let mut maps = Vec::new();
-    let output = run(Some(Watcher::Maps(&mut |_, map| maps.push(map)))).unwrap();
-    maps.push(output);
+/// Every stored map by its node, and the output.
+fn layers(run: impl FnOnce(Option<Watcher>) -> Result<Planes, DeviceError>) -> HashMap<usize, Planes> {
+    let mut maps = HashMap::new();
+    let output = run(Some(Watcher::Maps(&mut |id, map| drop(maps.insert(id, map))))).unwrap();
+    maps.insert(usize::MAX, output);
     maps
 }
 
@@ -44,10 +43,10 @@ fn assert_matches_ndarray(net: &Net, sides: &[(usize, usize)]) {
         let expected = layers(|watcher| reference.run(&input, watcher));
         for cpu in &cpus {
             let actual = layers(|watcher| cpu.run(&input, watcher));
-            assert_eq!(actual.len(), net.layers().len());
-            let errors: Vec<f32> = actual.iter().zip(&expected).map(|(a, b)| a.error_from(b)).collect();
+            assert!(actual.len() >= net.program().steps.len());
+            let errors: Vec<f32> = actual.iter().map(|(id, map)| map.error_from(&expected[id])).collect();
             let case = format!("{} at {height}x{width}", cpu.kernels());
-            println!("{case}: {:.1e}", errors[errors.len() - 1]);
+            println!("{case}: {:.1e}", errors.iter().copied().fold(0.0, f32::max));
             assert!(errors.iter().all(|&error| error <= TOLERANCE), "{case}, by layer: {errors:?}");
         }
     }
@@ -105,7 +104,8 @@ fn a_cropped_run_gives_those_cells_of_a_whole_one_whatever_the_workspace_held() 
                     }
                 }
                 soil(&cpu, cpu.bytes_per_tile(68, 76) as usize / size_of::<f32>());
-                let cropped = cpu.run_cropped(&input, rows.clone(), columns.clone()).unwrap();
+                let pixels = |cells: &Range<usize>| cells.start * side..cells.end * side;
+                let (cropped, _) = cpu.run_cropped(&input, pixels(&rows), pixels(&columns)).unwrap();
                 let error = cropped.error_from(&Planes { values, ..Planes::default() });
                 assert!(error <= 1e-5, "{} at {rows:?}, {columns:?}: {error}", cpu.kernels());
             }
@@ -115,11 +115,11 @@ fn a_cropped_run_gives_those_cells_of_a_whole_one_whatever_the_workspace_held() 
 
 #[test]
 fn a_cropped_run_needs_no_more_memory_than_a_whole_one() {
-    let cpu = CpuNet::new(&Net::shipped()).unwrap();
+    let cpu = CpuNet::new(&Net::shipped(), Net::shipped().program().clone()).unwrap();
     for side in (224..1400).step_by(16) {
         let stated = cpu.bytes_per_tile(side, side);
         for (height, width) in [(side, side), (side - 16, side), (side, 208), (208, side)] {
-            let cropped = cpu.bytes(height, width, Region::new(96..height - 96, 96..width - 96));
+            let cropped = cpu.bytes([height, width], Region::new(192..2 * height - 192, 192..2 * width - 192));
             assert!(cropped <= stated, "{height}x{width} in {side}");
         }
     }
@@ -138,18 +138,25 @@ fn a_nan_or_an_infinity_anywhere_reaches_the_output() {
 }
 
 #[test]
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-fn denormals_are_flushed_within_a_kernel_and_nowhere_else() {
-    struct Halve;
-    impl WithSimd for Halve {
-        type Output = u32;
-        fn with_simd<S: Simd>(self, _: S) -> u32 {
-            black_box(black_box(f32::MIN_POSITIVE) / 2.0).to_bits()
+fn no_denormal_reaches_a_map() {
+    let net = random(NetKind::Linear, &[4, 8]).biases(false).build().unwrap();
+    for cpu in on_each_isa(&net) {
+        for level in [1e-41, 1e-37, 1e-33] {
+            let mut input = input(&net, 8, 8);
+            input.values.iter_mut().for_each(|value| *value *= level);
+            let maps = layers(|watcher| cpu.run(&input, watcher));
+            assert!(maps.values().flat_map(|map| &map.values).all(|value| value.abs() > 1e-35 || *value == 0.0));
         }
     }
-    for isa in Isa::available() {
-        assert_eq!(isa.run(Halve), 0);
-        assert_ne!(Halve.with_simd(pulp::Scalar), 0);
+}
+
+#[test]
+fn exported_networks_match_ndarray_in_every_instruction_set() {
+    for name in ["ffdnet", "gated", "nafnet", "resampling"] {
+        let path = format!("{}/tests/goldens/exported/{name}-traced.onnx", env!("CARGO_MANIFEST_DIR"));
+        let net = Net::open_all(path).unwrap().remove(0);
+        let side = net.analysis().smallest_side;
+        assert_matches_ndarray(&net, &[(side, side), (side + 3 * net.grid_cells(), side + 29 * net.grid_cells())]);
     }
 }
 
@@ -157,7 +164,7 @@ fn denormals_are_flushed_within_a_kernel_and_nowhere_else() {
 fn runs_one_after_another_share_one_workspace_of_the_stated_size() {
     let net = random(NetKind::Bayer, &[8, 16]).build().unwrap();
     ThreadPoolBuilder::new().num_threads(3).build().unwrap().install(|| {
-        let cpu = CpuNet::new(&net).unwrap();
+        let cpu = CpuNet::new(&net, net.program().clone()).unwrap();
         for side in [16, 64, 32, 64] {
             cpu.run(&input(&net, side, side), None).unwrap();
         }

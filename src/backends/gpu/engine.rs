@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::loaded::{Execution, LoadedNet};
 use super::network::Packed;
 use super::plan::Family;
-use super::resident::{Desk, Resident};
 use super::staging::{Pool, TILES_IN_FLIGHT};
 use super::submitted::SubmittedTile;
 use super::workspace::{self, ANSWER, PIXELS, SAMPLES};
 use super::{Gpu, tensor};
 use crate::backends::{
-    BackendKind, DeviceError, Engine, Flight, Info, KernelBuild, Planes, Precision, Source, Target, Tile, Times,
+    BackendKind, DeviceError, Engine, Info, KernelBuild, PendingTile, Planes, Precision, Source, Target, Tile, Times,
     Watcher,
 };
-use crate::net::Net;
+use crate::graph::{Net, Program};
 
 /// Enough for tiles of 2048 cells in f16. A quarter of the device's memory is the most that is taken unasked.
 const DEFAULT_BUDGET_BYTES: u64 = 4 << 30;
@@ -23,10 +23,12 @@ const DEFAULT_BUDGET_BYTES: u64 = 4 << 30;
 const MODEST_BUDGET_BYTES: u64 = 768 << 20;
 
 pub(crate) struct GpuEngine {
-    pub(super) resident: Arc<Resident>,
+    pub(super) loaded: Arc<LoadedNet>,
     pub(super) staging: Pool,
     pub(super) timeout: Duration,
     builds: Vec<KernelBuild>,
+    /// Why it is not in the precision that was asked for.
+    pub warning: Option<String>,
     /// Last, so that the device closes after all that is on it.
     pub gpu: Gpu,
 }
@@ -56,13 +58,13 @@ impl GpuEngine {
             }
             _ => Family::Portable,
         };
-        let resident = Arc::new(Resident::new(gpu.stream().clone(), Packed::new(net, family, peaks, side_cells))?);
-        Ok(Self { builds: resident.build()?, resident, staging: Pool::default(), timeout, gpu: gpu.clone() })
+        let loaded = Arc::new(LoadedNet::new(gpu.stream().clone(), Packed::new(net, family, peaks, side_cells))?);
+        Ok(Self { builds: loaded.build()?, loaded, staging: Pool::default(), timeout, warning: None, gpu: gpu.clone() })
     }
 
     /// Waits for the answer, and checks that every launch ran.
-    pub(super) fn finish(&self, desk: &Desk) -> Result<(), DeviceError> {
-        self.gpu.finish(&desk.buffers[ANSWER], self.timeout)
+    pub(super) fn finish(&self, execution: &Execution) -> Result<(), DeviceError> {
+        self.gpu.finish(&execution.buffers[ANSWER], self.timeout)
     }
 }
 
@@ -70,23 +72,24 @@ impl Drop for GpuEngine {
     fn drop(&mut self) {
         if self.gpu.is_stuck() {
             // Giving memory back waits for the device.
-            std::mem::forget(self.resident.clone());
+            std::mem::forget(self.loaded.clone());
         }
     }
 }
 
 impl Engine for GpuEngine {
     fn info(&self) -> Info {
-        let precision = self.resident.precision();
+        let precision = self.loaded.precision();
         let kernels = if precision == Precision::F16 { "tensor" } else { "portable" };
         Info {
             kernel_builds: self.builds.clone(),
+            warnings: self.warning.iter().cloned().collect(),
             ..Info::new(BackendKind::Wgpu, precision, &self.gpu.info().name, kernels)
         }
     }
 
     fn bytes_per_tile(&self, side_cells: usize) -> Option<u64> {
-        let sizes = workspace::largest_sizes(&self.resident.packed, side_cells);
+        let sizes = workspace::largest_sizes(&self.loaded.packed, side_cells);
         let staging = TILES_IN_FLIGHT * (sizes[SAMPLES] + sizes[PIXELS]);
         let limit = self.gpu.with_client(workspace::buffer_limit);
         sizes.iter().all(|&bytes| bytes <= limit).then(|| (sizes.iter().sum::<usize>() + staging) as u64)
@@ -99,15 +102,20 @@ impl Engine for GpuEngine {
     }
 
     fn run(&self, input: &Planes, watcher: Option<Watcher>) -> Result<Planes, DeviceError> {
-        self.resident.with_input(input, |desk| {
-            desk.pass(desk.layers()).run(watcher)?;
-            self.finish(desk)?;
-            desk.answer()
+        self.loaded.with_input(input, |execution| {
+            execution.pass(execution.steps()).run(watcher)?;
+            self.finish(execution)?;
+            execution.answer()
         })
     }
 
-    fn start(self: Arc<Self>, source: &Source, tile: &Tile, target: &Target) -> Result<Box<dyn Flight>, DeviceError> {
-        Ok(Box::new(SubmittedTile::new(&self.gpu, &self.resident, &self.staging, self.timeout, source, tile, target)?))
+    fn start(
+        self: Arc<Self>,
+        source: &Source,
+        tile: &Tile,
+        target: &Target,
+    ) -> Result<Box<dyn PendingTile>, DeviceError> {
+        Ok(Box::new(SubmittedTile::new(&self.gpu, &self.loaded, &self.staging, self.timeout, source, tile, target)?))
     }
 
     fn tiles_in_flight(&self) -> usize {
@@ -116,6 +124,10 @@ impl Engine for GpuEngine {
 
     fn time(&self, input: &Planes) -> Result<Times, DeviceError> {
         super::timing::time(self, input)
+    }
+
+    fn program(&self) -> Option<&Program> {
+        Some(&self.loaded.packed.program)
     }
 
     fn on_gpu(&self) -> Option<&GpuEngine> {

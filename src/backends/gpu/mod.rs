@@ -3,18 +3,19 @@
 mod adapters;
 mod device;
 mod engine;
+mod filters;
 mod image;
-mod layer;
+mod launch;
+mod loaded;
 mod network;
+mod nodes;
 mod pixels;
 mod plan;
 mod portable;
 mod registration;
-mod resident;
 mod staging;
 mod stream;
 mod submitted;
-mod taps;
 mod tensor;
 mod tensors;
 #[cfg(test)]
@@ -29,4 +30,4 @@ pub(crate) use engine::GpuEngine;
 pub use image::GpuImage;
 pub(crate) use tensors::Fused;
 #[cfg(feature = "train")]
-pub(crate) use {layer::whole, stream::failure, tensor::Matrices, tensor::loop_repeats};
+pub(crate) use {launch::whole, stream::failure, tensor::Matrices, tensor::loop_repeats};

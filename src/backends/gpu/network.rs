@@ -7,67 +7,70 @@ use cubecl::server::Handle;
 use half::f16;
 use rayon::prelude::*;
 
-use super::layer::{Buffers, Role, Sizes};
-use super::plan::{Family, Plan};
+use super::launch::Arguments;
+use super::plan::{Family, Launch};
 use super::stream::failure;
-use super::taps::LayerTaps;
-use crate::backends::{DeviceError, Ops, Planes, Watcher, forward};
-use crate::net::Net;
-use crate::net::fold::{Folded, fold};
-
-/// The head's outputs are padded to this many, in both families.
-const HEAD_OUTPUTS: usize = 16;
+use crate::backends::{DeviceError, Planes, Watcher};
+use crate::graph::{Net, NodeId, Program, Role, Scales, Slots};
 
 /// A network with its weights packed for a kernel family, still in host memory.
 pub(super) struct Packed {
     pub net: Net,
     pub family: Family,
-    pub plan: Plan,
-    /// What the input and each layer's output are stored times, and what the head's answer is to be multiplied by.
-    scales: Vec<f32>,
-    output_factor: f32,
-    /// Each layer's weights and biases.
-    parameters: Vec<[Vec<u8>; 2]>,
+    /// The network's own steps, but for any gated block that is too wide for this family.
+    pub program: Program,
+    pub launches: Vec<Launch>,
+    slots: Slots,
+    scales: Scales,
 }
 
 impl Packed {
-    /// `peaks` are those of the input and of each layer but the last, on a bright tile.
+    /// `peaks` has each node's on the calibration tiles. Kernel shapes suit tiles of `side_cells`.
     pub fn new(net: &Net, family: Family, peaks: &[f32], side_cells: usize) -> Self {
-        let Folded { net, scales, output_factor } = match family {
-            Family::Tensor(_) => fold(net, peaks),
-            Family::Portable => Folded { net: net.clone(), scales: vec![1.0; peaks.len()], output_factor: 1.0 },
+        let (graph, program) = (net.graph(), Program::fused(net.graph(), family.widest_gate()));
+        let scales = match family {
+            Family::Tensor(_) => Scales::for_f16(graph, &program, peaks),
+            Family::Portable => Scales::ones(graph),
         };
-        let plan = Plan::new(&net, family, side_cells);
-        let parameters = net.layers().par_iter().zip(&plan.steps).map(|(layer, step)| {
-            let taps = LayerTaps::of(layer);
-            let own = taps.biases.iter().map(|bias| (bias, step.sizes.outputs));
-            let all = own.chain(taps.head.iter().map(|(_, bias)| (bias, HEAD_OUTPUTS)));
-            let padded = all.flat_map(|(bias, count)| bias.iter().copied().chain(std::iter::repeat(0.0)).take(count));
-            [step.kernel.pack(&taps, &step.sizes), padded.flat_map(f32::to_ne_bytes).collect()]
-        });
-        Self { parameters: parameters.collect(), net, family, plan, scales, output_factor }
+        let launches =
+            program.steps.par_iter().map(|step| Launch::new(graph, step, &scales, family, side_cells)).collect();
+        let slots = Slots::plan(graph, &program, family.layout().2, false);
+        Self { net: net.clone(), family, program, launches, slots, scales }
+    }
+
+    /// Each slot's bytes, for an input of these sides.
+    pub fn slot_bytes(&self, sides: [usize; 2]) -> Vec<usize> {
+        let (graph, (value_bytes, _, step)) = (self.net.graph(), self.family.layout());
+        self.slots.sizes(|id| {
+            graph.sides(id, sides).iter().product::<usize>() * graph.channels(id).next_multiple_of(step) * value_bytes
+        })
+    }
+
+    /// The values of the network's answer to an input of these sides.
+    pub fn answer_values(&self, [height, width]: [usize; 2]) -> usize {
+        self.net.output_shape(height, width).iter().product()
     }
 
     /// Puts the weights on a device.
     pub fn upload(&self, client: &Client) -> Result<Weights, DeviceError> {
-        let layers: Vec<_> =
-            self.parameters.iter().map(|pair| pair.each_ref().map(|bytes| client.create_from_slice(bytes))).collect();
         let placeholder = client.create_from_slice(&[0; 16]);
-        client.check(layers.iter().flatten().chain([&placeholder])).map_err(failure)?;
-        Ok(Weights { layers, placeholder })
+        let upload = |bytes: &Vec<u8>| client.create_from_slice(if bytes.is_empty() { &[0; 16] } else { bytes });
+        let steps: Vec<_> = self.launches.iter().map(|launch| launch.parameters.each_ref().map(upload)).collect();
+        client.check(steps.iter().flatten().chain([&placeholder])).map_err(failure)?;
+        Ok(Weights { steps, placeholder })
     }
 }
 
 /// A network's weights on a device.
 pub(super) struct Weights {
-    layers: Vec<[Handle; 2]>,
+    steps: Vec<[Handle; 2]>,
     placeholder: Handle,
 }
 
 impl Weights {
-    /// Lets go of the layers' buffers.
+    /// Lets go of the steps' buffers.
     pub fn clear(&mut self) {
-        self.layers.clear();
+        self.steps.clear();
     }
 }
 
@@ -84,98 +87,79 @@ pub(super) struct Pass<'a> {
     pub client: &'a Client,
     pub packed: &'a Packed,
     pub weights: &'a Weights,
-    /// At least as large as [`Plan::slot_bytes`] says.
+    /// At least as large as [`Packed::slot_bytes`] says.
     pub slots: &'a [Handle],
-    pub height: usize,
-    pub width: usize,
+    pub sides: [usize; 2],
     pub input: View<'a>,
-    /// Receives planar RGB from this offset on.
+    /// Receives the planar answer from this offset on.
     pub output: (&'a Handle, usize),
-    /// The layers that are launched.
-    pub layers: Range<usize>,
+    /// The steps that are launched.
+    pub steps: Range<usize>,
 }
 
 impl<'a> Pass<'a> {
-    pub fn run(&mut self, watcher: Option<Watcher>) -> Result<(), DeviceError> {
-        let cells = self.height * self.width;
+    pub fn run(&self, mut watcher: Option<Watcher>) -> Result<(), DeviceError> {
         let holds = |handle: &Handle, bytes: usize| handle.size_in_used() >= bytes as u64;
-        let (net, [plane, row, column]) = (&self.packed.net, self.input.strides);
+        let (packed, [plane, row, column], [height, width]) = (self.packed, self.input.strides, self.sides);
+        assert!(self.sides.iter().all(|&side| packed.net.takes_side(side)), "the network takes these sides");
         let last_input =
-            self.input.offset + (net.kind().planes() - 1) * plane + (self.height - 1) * row + (self.width - 1) * column;
+            self.input.offset + (packed.net.planes() - 1) * plane + (height - 1) * row + (width - 1) * column;
         assert!(holds(self.input.buffer, 4 * (last_input + 1)), "the input is within its buffer");
+        assert!(holds(self.output.0, 4 * (self.output.1 + packed.answer_values(self.sides))), "the output fits");
         assert!(
-            holds(self.output.0, 4 * (self.output.1 + 3 * cells * net.kind().cell_side().pow(2))),
-            "the output fits"
-        );
-        assert!(
-            self.packed.plan.slot_bytes(cells).zip(self.slots).all(|(bytes, slot)| holds(slot, bytes)),
+            packed.slot_bytes(self.sides).into_iter().zip(self.slots).all(|(bytes, slot)| holds(slot, bytes)),
             "the maps fit"
         );
-        forward(self, net, self.input.buffer, watcher)
-    }
-
-    fn slot(&self, layer: usize, which: usize) -> &'a Handle {
-        &self.slots[self.packed.plan.steps[layer].slots[which]]
-    }
-
-    fn launch(&self, layer: usize, input: &Handle, small: Option<&Handle>, output: &Handle) {
-        if !self.layers.contains(&layer) {
-            return;
-        }
-        let (step, level) = (&self.packed.plan.steps[layer], self.packed.net.level(layer));
-        let mut sizes = Sizes { height: self.height >> level, width: self.width >> level, ..step.sizes };
-        match step.role {
-            Role::First => {
-                [sizes.plane_stride, sizes.row_stride, sizes.column_stride] = self.input.strides;
-                (sizes.offset, sizes.factor) = (self.input.offset, self.packed.scales[0]);
+        for index in self.steps.clone() {
+            self.launch(index);
+            if let Some(Watcher::Maps(show)) = &mut watcher {
+                packed.program.steps[index].writes().try_for_each(|id| self.read(id).map(|map| show(id, map)))?;
             }
-            Role::Last => (sizes.offset, sizes.factor) = (self.output.1, self.packed.output_factor),
-            Role::Plain | Role::Merge => {}
         }
-        let [weights, biases] = &self.weights.layers[layer];
-        let buffers = Buffers { input, small: small.unwrap_or(&self.weights.placeholder), output, weights, biases };
-        // SAFETY: `run` checked the input, the output and the slots, and the weights were packed for this step.
-        unsafe { step.kernel.launch(self.client, &sizes, &buffers) }
-    }
-}
-
-impl<'a> Ops for Pass<'a> {
-    type Map = &'a Handle;
-    type Output = ();
-
-    fn convolve(&mut self, layer: usize, x: &'a Handle) -> Result<&'a Handle, DeviceError> {
-        self.launch(layer, x, None, self.slot(layer, 0));
-        Ok(self.slot(layer, 0))
-    }
-
-    fn convolve_and_pool(&mut self, layer: usize, x: &'a Handle) -> Result<(&'a Handle, &'a Handle), DeviceError> {
-        let (skip, pooled) = (self.slot(layer, 0), self.slot(layer, 1));
-        self.launch(layer, x, Some(pooled), skip);
-        Ok((skip, pooled))
-    }
-
-    fn merge(&mut self, layer: usize, low: &'a Handle, skip: &'a Handle) -> Result<&'a Handle, DeviceError> {
-        self.launch(layer, skip, Some(low), self.slot(layer, 0));
-        Ok(self.slot(layer, 0))
-    }
-
-    fn finish(&mut self, layer: usize, x: &'a Handle) -> Result<(), DeviceError> {
-        self.launch(layer, x, None, self.output.0);
         Ok(())
     }
 
-    fn read(&mut self, layer: usize, map: &&'a Handle) -> Result<Planes, DeviceError> {
+    fn slot(&self, id: NodeId) -> &'a Handle {
+        &self.slots[self.packed.slots.of(id)]
+    }
+
+    fn launch(&self, index: usize) {
+        let (step, launch) = (&self.packed.program.steps[index], &self.packed.launches[index]);
+        let (mut sizes, down, across) = launch.at(self.packed.net.graph(), step, self.sides);
+        [sizes.plane_stride, sizes.row_stride, sizes.column_stride] = self.input.strides;
+        sizes.offset = if step.role.reads_input() { self.input.offset } else { self.output.1 };
+        let mut sources = step.sources.clone();
+        if step.role == Role::Merge {
+            sources.reverse();
+        }
+        let other = sources.get(1).copied().or(step.residual).or(step.pooled);
+        let [weights, biases] = &self.weights.steps[index];
+        let arguments = Arguments {
+            sizes,
+            down,
+            across,
+            input: sources.first().map_or(self.input.buffer, |&id| self.slot(id)),
+            other: other.map_or(&self.weights.placeholder, |id| self.slot(id)),
+            output: if step.role.writes_output() { self.output.0 } else { self.slot(step.output) },
+            weights,
+            biases,
+        };
+        // SAFETY: `run` checked the input, the output and the slots, and the weights were packed for this step.
+        unsafe { launch.kernel.launch(self.client, &arguments) }
+    }
+
+    /// Copies a stored map to the host, at its true scale.
+    fn read(&self, id: NodeId) -> Result<Planes, DeviceError> {
         let Packed { net, family, scales, .. } = self.packed;
-        let (level, channels) = (net.level(layer), net.layers()[layer].conv.outputs);
-        let (height, width, (value_bytes, together, _)) = (self.height >> level, self.width >> level, family.layout());
-        let cells = height * width;
-        let bytes = read(self.client, map, channels.next_multiple_of(together) * cells * value_bytes)?;
+        let (channels, [height, width]) = (net.graph().channels(id), net.graph().sides(id, self.sides));
+        let (cells, (value_bytes, together, _)) = (height * width, family.layout());
+        let bytes = read(self.client, self.slot(id), channels.next_multiple_of(together) * cells * value_bytes)?;
         let value = |index: usize| {
             let (channel, cell) = (index / cells, index % cells);
             let stored = &bytes[((channel / together * cells + cell) * together + channel % together) * value_bytes..]
                 [..value_bytes];
             match family {
-                Family::Tensor(_) => bytemuck::pod_read_unaligned::<f16>(stored).to_f32() / scales[layer + 1],
+                Family::Tensor(_) => bytemuck::pod_read_unaligned::<f16>(stored).to_f32() / scales.of(id),
                 Family::Portable => bytemuck::pod_read_unaligned(stored),
             }
         };

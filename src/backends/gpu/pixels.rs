@@ -8,9 +8,9 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::GpuImage;
-use super::layer::whole;
+use super::launch::whole;
 use crate::backends::{Axis, Encoding, Samples, Source, Tile};
-use crate::net::NetKind;
+use crate::graph::{Net, NetKind};
 
 /// The pixel buffer begins with a word that is 1 if a value was not finite. Pixels follow on a boundary that suits
 /// every copy.
@@ -65,7 +65,11 @@ pub(super) fn pixel_bytes(encoding: &Encoding, tile: &Tile) -> (usize, usize) {
 #[derive(CubeLaunch, CubeType)]
 struct Mirror {
     cells: usize,
-    /// Where the tile begins in the period of the mirrored picture.
+    /// The picture's side, and where in it the tile begins.
+    length: usize,
+    start: i32,
+    /// The first of the two pixels that it is mirrored about, and where the tile begins in the period that starts there.
+    mirror: usize,
     phase: usize,
     period: usize,
     /// The first pixel that was uploaded, and the bytes from one to the next.
@@ -76,7 +80,9 @@ struct Mirror {
 #[cube]
 fn byte_offset(mirror: &Mirror, at: usize) -> usize {
     let folded = (mirror.phase + at) % mirror.period;
-    (min(folded, mirror.period - folded) - mirror.first) * mirror.stride_bytes
+    let inside = at + mirror.start as usize;
+    let pixel = select(inside < mirror.length, inside, mirror.mirror + min(folded, mirror.period - folded));
+    (pixel - mirror.first) * mirror.stride_bytes
 }
 
 #[derive(CubeLaunch, CubeType)]
@@ -97,16 +103,17 @@ fn pack_kernel(
     levels: Sequence<Level>,
     skew_bytes: usize,
     sample_bytes: usize,
-    #[comptime] cell: usize,
+    #[comptime] kind: NetKind,
 ) {
+    let cell = comptime![kind.cell_side()];
     let (y, x) = (ABSOLUTE_POS_Y as usize, ABSOLUTE_POS_X as usize);
     if y + x == 0 {
         pixels[0] = 0;
     }
     if y < down.cells && x < across.cells {
         #[unroll]
-        for plane in 0..levels.len() {
-            let (dy, dx, channel) = comptime![if cell == 2 { (plane / 2, plane % 2, 0) } else { (0, 0, plane) }];
+        for plane in 0..comptime![kind.planes()] {
+            let (dy, dx, channel) = comptime![if cell > 1 { (plane / cell, plane % cell, 0) } else { (0, 0, plane) }];
             let at = skew_bytes
                 + byte_offset(&down, y * cell + dy)
                 + byte_offset(&across, x * cell + dx)
@@ -114,7 +121,7 @@ fn pack_kernel(
             let word = samples[at / 4];
             let count = (word >> (at % 4 * 8) as u32) & select(sample_bytes == 1, 0xffu32, 0xffffu32);
             let sample = select(sample_bytes == 4, f32::reinterpret(word), count as f32);
-            let level = levels.index(plane);
+            let level = levels.index(comptime![kind.level_of(plane)]);
             planes[(plane * down.cells + y) * across.cells + x] = (sample - level.black) * level.scale;
         }
     }
@@ -181,31 +188,33 @@ pub(super) fn pack(
     assert!(samples.size_in_used() >= uploaded.bytes() as u64, "the samples are within their buffer");
     assert!(planes.size_in_used() >= (4 * kind.planes() * height * width) as u64, "the planes fit");
     let mirror = |axis: &Axis, first, stride_bytes| {
-        let phase = axis.seen.start.rem_euclid(axis.period() as isize) as usize;
-        MirrorLaunch::new(axis.seen.len() / cell, phase, axis.period(), first, stride_bytes)
+        let (cells, start) = (axis.seen.len() / cell, axis.seen.start as i32);
+        MirrorLaunch::new(cells, axis.length, start, axis.mirrors[0], axis.phase(), axis.period(), first, stride_bytes)
     };
     let down = mirror(&tile.y, uploaded.rows.start, uploaded.pitch_bytes);
     let across = mirror(&tile.x, uploaded.columns.start, source.pixel_bytes());
     let mut levels = SequenceArg::new();
-    (0..kind.planes()).for_each(|plane| levels.push(LevelLaunch::new(source.black[plane], source.scale[plane])));
+    source.black.into_iter().zip(source.scale).for_each(|(black, scale)| levels.push(LevelLaunch::new(black, scale)));
     let ((count, dim), skew, bytes) = (grid(height, width), uploaded.skew_bytes, source.format.bytes());
     let [samples, planes, pixels] = [samples, planes, pixels].map(|handle| whole(handle, 4));
     // SAFETY: the buffers were checked above, and `uploaded` covers every pixel that the tile sees.
     unsafe {
         pack_kernel::launch_unchecked(
-            client, count, dim, samples, planes, pixels, down, across, levels, skew, bytes, cell,
+            client, count, dim, samples, planes, pixels, down, across, levels, skew, bytes, kind,
         )
     }
 }
 
 /// Crops, scales and quantises a tile's result.
-pub(super) fn unpack(client: &Client, encoding: &Encoding, tile: &Tile, [answer, pixels]: [&Handle; 2]) {
-    let (row, plane) = (tile.x.seen.len(), tile.y.seen.len() * tile.x.seen.len());
+pub(super) fn unpack(client: &Client, encoding: &Encoding, tile: &Tile, net: &Net, [answer, pixels]: [&Handle; 2]) {
+    let ([top, left], cell) = (tile.first_kept(net), net.kind().cell_side());
+    let [_, rows, row] = net.output_shape(tile.y.seen.len() / cell, tile.x.seen.len() / cell);
+    let plane = rows * row;
     let (lines, samples) = encoding.lines(tile.y.kept.len(), tile.x.kept.len());
     let (pitch, bytes) = pixel_bytes(encoding, tile);
     assert!(answer.size_in_used() >= (12 * plane) as u64 && pixels.size_in_used() >= bytes as u64, "the pixels fit");
     let crop = CropLaunch::new(
-        tile.y.margin() * row + tile.x.margin(),
+        top * row + left,
         row,
         plane,
         tile.y.kept.len(),

@@ -1,11 +1,14 @@
-//! What each layer is on the GPU: its kernel, its sizes, and the buffers that it writes.
+//! What each step is on the GPU: its kernel, its sizes and its packed weights.
 
 use cubecl::prelude::Client;
 
-use super::layer::{Buffers, Role, Sizes};
-use super::taps::LayerTaps;
-use super::{portable, tensor};
-use crate::net::Net;
+use super::filters::Filters;
+use super::launch::{Along, Arguments, Sizes};
+use super::{nodes, portable, tensor};
+use crate::graph::{Conv, Graph, NodeId, Role, Scales, Step, Window};
+
+/// The outputs of [`Role::Last`]'s head are padded to this many, in both families.
+const HEAD_OUTPUTS: usize = 16;
 
 /// A kernel family.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +25,14 @@ impl Family {
             Self::Portable => (4, portable::CHANNELS_TOGETHER, portable::CHANNEL_STEP),
         }
     }
+
+    /// The most channels of a gated block that one cube can hold.
+    pub fn widest_gate(self) -> usize {
+        match self {
+            Self::Tensor(matrices) => matrices.widest_gate(),
+            Self::Portable => portable::WIDEST_GATE,
+        }
+    }
 }
 
 /// One compiled kernel.
@@ -29,105 +40,109 @@ impl Family {
 pub(super) enum Kernel {
     Tensor(tensor::Blueprint),
     Portable(portable::Blueprint),
+    Node(nodes::Blueprint),
 }
 
 impl Kernel {
-    pub fn pack(&self, taps: &LayerTaps, sizes: &Sizes) -> Vec<u8> {
-        match self {
-            Self::Tensor(plan) => tensor::pack(taps, sizes, plan),
-            Self::Portable(plan) => portable::pack(taps, sizes, plan),
-        }
-    }
-
     /// # Safety
     ///
-    /// Each buffer holds what `sizes` says, and the weights were packed for this kernel.
-    pub unsafe fn launch(&self, client: &Client, sizes: &Sizes, buffers: &Buffers) {
+    /// Each buffer holds what the sizes say, and the weights were packed for this kernel.
+    pub unsafe fn launch(&self, client: &Client, arguments: &Arguments) {
         // SAFETY: the caller vouches for just what these ask.
         unsafe {
             match *self {
-                Self::Tensor(plan) => tensor::launch(client, plan, sizes, buffers),
-                Self::Portable(plan) => portable::launch(client, plan, sizes, buffers),
+                Self::Tensor(plan) => tensor::launch(client, plan, arguments),
+                Self::Portable(plan) => portable::launch(client, plan, arguments),
+                Self::Node(plan) => nodes::launch(client, plan, arguments),
             }
         }
     }
 }
 
-pub(super) struct Step {
-    pub role: Role,
+/// A step's launch, but for all that depends on the input's sides.
+pub(super) struct Launch {
     pub kernel: Kernel,
-    /// All but the sides, factors and strides, which belong to a launch.
-    pub sizes: Sizes,
-    /// The slots of its output and of its pooled output, as far as it has them.
-    pub slots: Vec<usize>,
+    sizes: Sizes,
+    along: [Along; 2],
+    /// Its weights and its biases.
+    pub parameters: [Vec<u8>; 2],
 }
 
-/// Every layer's step, and the slots that their maps take turns in.
-pub(super) struct Plan {
-    pub steps: Vec<Step>,
-    /// Each slot's bytes for one square of the pooling grid.
-    slot_bytes: Vec<usize>,
-    grid: usize,
+fn along(Window { kernel, stride, dilation, before, .. }: Window, block: usize, skip: usize) -> Along {
+    Along { input: 0, output: 0, kernel, stride, dilation, before: before as i32, block, skip }
 }
 
-impl Plan {
-    /// Kernel shapes suit tiles of `side_cells`, and serve any other size unchanged.
-    pub fn new(net: &Net, family: Family, side_cells: usize) -> Self {
+impl Launch {
+    /// The kernel's shape suits tiles of `side_cells`, and serves any other size unchanged.
+    pub fn new(graph: &Graph, step: &Step, scales: &Scales, family: Family, side_cells: usize) -> Self {
         let (value_bytes, _, channel_step) = family.layout();
-        let padded = |channels: usize| channels.next_multiple_of(channel_step);
-        let (mut slots, mut current, mut skips) = (Slots::default(), None, Vec::new());
-        let steps = net.layers().iter().enumerate().map(|(index, layer)| {
-            let (role, level, cell) = (Role::of(index, layer), net.level(index), net.kind().cell_side());
-            let direct = layer.conv.inputs - layer.up.as_ref().map_or(0, |up| up.outputs);
-            let sizes = Sizes {
-                height: side_cells >> level,
-                width: side_cells >> level,
-                inputs: if role == Role::First { direct } else { padded(direct) },
-                low_inputs: layer.up.as_ref().map_or(0, |up| padded(up.inputs)),
-                outputs: padded(layer.conv.outputs),
-                slope: layer.slope,
-                pool: layer.pool.into(),
-                up_bias: layer.up.iter().flat_map(|up| &up.bias).any(|bias| *bias != 0.0).into(),
-                root: net.root().into(),
-                ..Sizes::default()
-            };
-            let kernel = match family {
-                Family::Tensor(matrices) => Kernel::Tensor(matrices.blueprint(role, &sizes, cell)),
-                Family::Portable => Kernel::Portable(portable::Blueprint::choose(role, &sizes, cell)),
-            };
-            let bytes = (net.grid_cells() >> level).pow(2) * sizes.outputs * value_bytes;
-            let outputs = if role == Role::Last { 0 } else { 1 + usize::from(layer.pool) };
-            let taken: Vec<usize> = [bytes, bytes / 4][..outputs].iter().map(|&bytes| slots.take(bytes)).collect();
-            slots.free.extend(current.into_iter().chain(skips.pop_if(|_| role == Role::Merge)));
-            skips.extend(taken.first().filter(|_| layer.pool));
-            current = taken.last().copied();
-            Step { role, kernel, sizes, slots: taken }
-        });
-        Self { steps: steps.collect(), slot_bytes: slots.bytes, grid: net.grid_cells() }
-    }
+        let padded = |id: NodeId| graph.channels(id).next_multiple_of(channel_step);
+        let rescaled = |id: NodeId| scales.conv(graph, step, id);
+        let mut sizes = Sizes {
+            inputs: step.sources.last().map_or(graph.channels(Graph::INPUT), |&source| padded(source)),
+            low_inputs: step.up.map_or(0, |_| padded(step.sources[0])),
+            outputs: padded(step.output),
+            channels: graph.channels(step.output) / if step.role == Role::Gated { 2 } else { 1 },
+            slope: step.slopes[0],
+            residual: step.residual.map_or(0.0, |id| scales.of(step.output) / scales.of(id)),
+            late_slope: step.slopes[1],
+            epsilon: (step.epsilon * scales.of(step.node).powi(2)).max(f32::MIN_POSITIVE),
+            pool: step.pooled.is_some().into(),
+            up_bias: step.up.and_then(|id| graph.conv(id)).is_some_and(Conv::has_bias).into(),
+            root: step.root.into(),
+            factor: match step.role {
+                Role::Load | Role::First => scales.of(Graph::INPUT),
+                Role::Store => scales.of(step.sources[0]).recip(),
+                _ => scales.of(step.output).recip(),
+            },
+            ..Sizes::default()
+        };
+        if matches!(step.role, Role::Load | Role::Store | Role::Node | Role::Depthwise) {
+            let (plan, window, parameters) = nodes::prepare(graph, step, scales, value_bytes == 2, &mut sizes);
+            return Self { kernel: Kernel::Node(plan), sizes, along: window.map(|it| along(it, 1, 0)), parameters };
+        }
 
-    /// Each slot's bytes, for an input of this many cells.
-    pub fn slot_bytes(&self, cells: usize) -> impl Iterator<Item = usize> {
-        self.slot_bytes.iter().map(move |bytes| bytes * (cells / (self.grid * self.grid)))
-    }
-}
-
-#[derive(Default)]
-struct Slots {
-    bytes: Vec<usize>,
-    free: Vec<usize>,
-}
-
-impl Slots {
-    /// The smallest free slot that is large enough, or a new one.
-    fn take(&mut self, bytes: usize) -> usize {
-        let fitting = (0..self.free.len()).filter(|&at| self.bytes[self.free[at]] >= bytes);
-        match fitting.min_by_key(|&at| self.bytes[self.free[at]]) {
-            Some(at) => self.free.swap_remove(at),
-            None => {
-                self.bytes.push(bytes);
-                self.bytes.len() - 1
+        let dense = step.dense(&rescaled(step.node), channel_step / if step.role == Role::Gated { 2 } else { 1 });
+        let along = [0, 1].map(|axis| along(dense.conv.window[axis], dense.block[axis], dense.skip[axis]));
+        sizes.outputs = dense.conv.outputs.next_multiple_of(channel_step);
+        let (largest, ..) = at_sides(graph, step, sizes, along, [side_cells; 2]);
+        let cell = if step.role.writes_output() { step.block } else { 1 };
+        let mut filters =
+            Filters::new(&dense.conv, step.up.map(rescaled).as_ref(), step.pointwise.map(rescaled).as_ref());
+        let (kernel, weights) = match family {
+            Family::Tensor(matrices) => {
+                let biased = step.nodes.iter().filter_map(|&id| graph.conv(id)).any(Conv::has_bias);
+                let plan = matrices.blueprint(step.role, &largest, &dense, biased, cell);
+                (Kernel::Tensor(plan), tensor::pack(&filters, &sizes, &plan))
             }
+            Family::Portable => {
+                let plan = portable::Blueprint::choose(step.role, &largest, cell);
+                filters.biases.iter_mut().for_each(|biases| portable::order_biases(biases, &sizes, &plan));
+                (Kernel::Portable(plan), portable::pack(&filters, &sizes, &plan))
+            }
+        };
+        let own = filters.biases.iter().map(|bias| (bias, sizes.outputs));
+        let all = own.chain(filters.pointwise.iter().map(|(_, bias)| (bias, HEAD_OUTPUTS.max(sizes.outputs))));
+        let biases = all.flat_map(|(bias, count)| bias.iter().copied().chain(std::iter::repeat(0.0)).take(count));
+        Self { kernel, sizes, along, parameters: [weights, biases.flat_map(f32::to_ne_bytes).collect()] }
+    }
+
+    /// Its sizes and its geometry, down and across, for a network's input of these sides.
+    pub fn at(&self, graph: &Graph, step: &Step, sides: [usize; 2]) -> (Sizes, Along, Along) {
+        let (sizes, down, across) = at_sides(graph, step, self.sizes, self.along, sides);
+        let op = &graph[step.node].op;
+        if step.role == Role::Node {
+            (sizes, nodes::geometry(op, 0, down), nodes::geometry(op, 1, across))
+        } else {
+            (sizes, down, across)
         }
     }
+}
+
+fn at_sides(graph: &Graph, step: &Step, sizes: Sizes, along: [Along; 2], sides: [usize; 2]) -> (Sizes, Along, Along) {
+    let (input, output) =
+        (graph.sides(*step.sources.last().unwrap_or(&Graph::INPUT), sides), graph.sides(step.output, sides));
+    let [down, across] = [0, 1].map(|axis| Along { input: input[axis], output: output[axis], ..along[axis] });
+    let own = |it: Along| (it.output + it.skip).div_ceil(if step.role.writes_output() { step.block } else { it.block });
+    (Sizes { height: own(down), width: own(across), ..sizes }, down, across)
 }

@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::device::{Gpu, Submission};
+use super::loaded::LoadedNet;
 use super::pixels::{HEADER_BYTES, PITCH_BYTES, Uploaded, pixel_bytes};
-use super::resident::Resident;
 use super::staging::{Mapping, Pool, Staging};
 use super::workspace::{PIXELS, SAMPLES};
-use crate::backends::{DeviceError, Flight, Pixels, Samples, Source, Target, Tile};
+use crate::backends::{DeviceError, PendingTile, Pixels, Samples, Source, Target, Tile};
 
 pub(super) struct SubmittedTile {
     staging: Option<Staging>,
@@ -24,7 +24,7 @@ impl SubmittedTile {
     /// Queues the tile's upload, its launches and its way back.
     pub fn new(
         gpu: &Gpu,
-        network: &Resident,
+        network: &LoadedNet,
         pool: &Pool,
         timeout: Duration,
         source: &Source,
@@ -44,14 +44,14 @@ impl SubmittedTile {
 
         let cell = network.packed.net.kind().cell_side();
         let sides = [&tile.y, &tile.x].map(|axis| axis.seen.len() / cell);
-        let submission = network.with_desk(sides, part.bytes(), result_bytes, |desk| {
-            let (samples, at) = gpu.resolve(&desk.buffers[SAMPLES])?;
+        let submission = network.with_workspace(sides, part.bytes(), result_bytes, |execution| {
+            let (samples, at) = gpu.resolve(&execution.buffers[SAMPLES])?;
             gpu.submit(|encoder| match source.samples {
                 Samples::Host(_) => encoder.copy_buffer_to_buffer(&staging.up, 0, &samples, at, up_bytes as u64),
                 Samples::Gpu(image) => image.copy_out(encoder, source, &part, (&samples, at)),
             })?;
-            desk.queue_tile(source, &part, tile, &target.encoding)?;
-            let (pixels, at) = gpu.resolve(&desk.buffers[PIXELS])?;
+            execution.queue_tile(source, &part, tile, &target.encoding)?;
+            let (pixels, at) = gpu.resolve(&execution.buffers[PIXELS])?;
             gpu.submit(|encoder| {
                 encoder.copy_buffer_to_buffer(&pixels, at, &staging.down, 0, down_bytes as u64);
                 if let Pixels::Gpu(image) = target.pixels {
@@ -72,7 +72,7 @@ impl SubmittedTile {
     }
 }
 
-impl Flight for SubmittedTile {
+impl PendingTile for SubmittedTile {
     fn wait(&mut self, deadline: Option<Instant>, _: Option<&rayon::ThreadPool>) -> Result<bool, DeviceError> {
         self.gpu.wait(&self.submission, deadline, self.timeout)
     }

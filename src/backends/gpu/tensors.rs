@@ -7,13 +7,13 @@ use burn::backend::{Cube, DispatchDevice};
 use burn::tensor::{DType, Device, StreamId, Tensor};
 use cubecl::prelude::*;
 
+use super::loaded::LoadedNet;
 use super::network::{Packed, View};
 use super::plan::Family;
-use super::resident::Resident;
 use super::stream::Stream;
 use super::{GpuEngine, tensor, workspace};
-use crate::backends::{DeviceError, Precision, Probe};
-use crate::net::Net;
+use crate::backends::{DeviceError, Precision, SelfTest};
+use crate::graph::Net;
 
 /// A host can switch Burn's `fusion` on, and then a tensor's client is a type with an inherent method of this name, which
 /// runs the operations that are queued for the tensor. This stands in for it otherwise, so [`raw`] compiles either way.
@@ -34,7 +34,7 @@ fn raw<const D: usize>(tensor: Tensor<D>) -> Result<CubeTensor, DeviceError> {
 }
 
 /// A network on the wgpu device of some tensors.
-pub(crate) struct Fused(Arc<Resident>);
+pub(crate) struct Fused(Arc<LoadedNet>);
 
 impl Fused {
     /// The engine's own network if `device` is its GPU, or else a checked copy there. `None` if that is not wgpu's.
@@ -42,31 +42,32 @@ impl Fused {
         device: &Device,
         engine: &GpuEngine,
         net: &Net,
-        probe: &Probe,
+        self_test: &SelfTest,
         side_cells: usize,
     ) -> Result<Option<Self>, DeviceError> {
         let DispatchDevice::Cube(device) = device.as_dispatch() else { return Ok(None) };
         let client = device.client();
         if engine.gpu.with_client(|own| own.service_id() == client.service_id()) {
-            return Ok(Some(Self(engine.resident.clone())));
+            return Ok(Some(Self(engine.loaded.clone())));
         }
         if !client.name().starts_with("wgpu") {
             return Ok(None);
         }
-        let matrices = tensor::Matrices::of(&client).filter(|_| engine.resident.precision() == Precision::F16);
-        let packed = Packed::new(net, matrices.map_or(Family::Portable, Family::Tensor), &probe.peaks, side_cells);
-        let resident = Resident::new(Stream::new(client), packed)?;
-        resident.build()?;
-        let answer = resident.with_input(&probe.input, |desk| desk.queue_pass().and_then(|()| desk.answer()))?;
-        Probe::judge(resident.precision(), answer.error_from(&probe.expected))?;
-        Ok(Some(Self(Arc::new(resident))))
+        let matrices = tensor::Matrices::of(&client).filter(|_| engine.loaded.precision() == Precision::F16);
+        let packed = Packed::new(net, matrices.map_or(Family::Portable, Family::Tensor), &self_test.peaks, side_cells);
+        let loaded = LoadedNet::new(Stream::new(client), packed)?;
+        loaded.build()?;
+        let answer = loaded
+            .with_input(&self_test.input, |execution| execution.queue_pass().and_then(|()| execution.answer()))?;
+        SelfTest::judge(loaded.precision(), answer.error_from(&self_test.expected))?;
+        Ok(Some(Self(Arc::new(loaded))))
     }
 
     /// Queues the network on a batch of f32 whose sides are on its grid.
     pub fn forward(&self, input: Tensor<4>) -> Result<Tensor<4>, DeviceError> {
         let ([batch, _, height, width], device) = (input.dims(), input.device());
-        let cell = self.0.packed.net.kind().cell_side();
-        let each = 3 * height * width * cell * cell;
+        let [channels, rows, columns] = self.0.packed.net.output_shape(height, width);
+        let each = channels * rows * columns;
         let input = raw(input)?;
         let bytes = (4 * batch * each).max(input.handle.size_in_used() as usize);
         if bytes > self.0.stream.with(workspace::buffer_limit) {
@@ -81,17 +82,17 @@ impl Fused {
             offset: member * strides[0],
             strides: [strides[1], strides[2], strides[3]],
         };
-        self.0.with_desk([height, width], 0, 0, |desk| {
-            desk.queue_body(view(0))?;
+        self.0.with_workspace([height, width], 0, 0, |execution| {
+            execution.queue_body(view(0))?;
             // Made while the device is already at work, and flat, since Burn may pad the rows of anything else.
             let output = caller.executes(|| Tensor::<1>::empty([batch * each], (&device, DType::F32)));
             let written = caller.executes(|| raw(output.clone()))?;
-            desk.queue_head((&written.handle, 0))?;
+            execution.queue_head((&written.handle, 0))?;
             for member in 1..batch {
-                desk.queue_body(view(member))?;
-                desk.queue_head((&written.handle, member * each))?;
+                execution.queue_body(view(member))?;
+                execution.queue_head((&written.handle, member * each))?;
             }
-            Ok(caller.executes(|| output.reshape([batch, 3, height * cell, width * cell])))
+            Ok(caller.executes(|| output.reshape([batch, channels, rows, columns])))
         })
     }
 }

@@ -5,14 +5,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cubecl::wgpu::{WgpuBackend, WgpuDevice, WgpuRuntime, WgslCompiler};
 
+use super::loaded::LoadedNet;
 use super::network::{Packed, read};
 use super::pixels::{HEADER_BYTES, Uploaded, pixel_bytes};
 use super::plan::Family;
-use super::resident::Resident;
 use super::stream::Stream;
 use super::tensor::Matrices;
 use super::workspace::{PIXELS, SAMPLES};
-use crate::backends::{Encoding, Engine, Format, Host, Planes, Probe};
+use crate::backends::{Encoding, Engine, Format, Host, Planes, SelfTest};
 use crate::tiles::Geometry;
 use crate::{Api, Bayer, Denoiser, Frame, Gpu, NdArray, NetKind, Options, RandomNet, Request};
 
@@ -47,8 +47,8 @@ fn the_portable_kernels_work_through_wgsl_from_counts_to_pixels() {
     let api = if gpu.info().api == Api::Vulkan { WgpuBackend::Vulkan } else { WgpuBackend::Auto };
     let client = <WgpuRuntime<WgslCompiler> as cubecl::__private::Runtime>::client(&WgpuDevice::default().on(api));
     let net = RandomNet::new(NetKind::Bayer).widths(&[12, 20]).root(true).build().unwrap();
-    let packed = Packed::new(&net, Family::Portable, &Probe::new(&net).unwrap().peaks, 64);
-    let resident = Resident::new(Stream::new(client), packed).unwrap();
+    let packed = Packed::new(&net, Family::Portable, &SelfTest::new(&net).unwrap().peaks, 64);
+    let loaded = LoadedNet::new(Stream::new(client), packed).unwrap();
 
     let (width, height) = (128, 22);
     let counts: Vec<u16> =
@@ -59,10 +59,10 @@ fn the_portable_kernels_work_through_wgsl_from_counts_to_pixels() {
     let (part, (pitch, bytes)) = (Uploaded::for_tile(&frame.source, tile), pixel_bytes(&encoding, tile));
     assert_eq!((part.pitch_bytes, pitch), (2 * width, 12 * width), "no row is padded");
     let sides = [tile.y.seen.len() / 2, tile.x.seen.len() / 2];
-    let pixels = resident.with_desk(sides, part.bytes(), bytes, |desk| {
-        desk.write(SAMPLES, bytemuck::cast_slice(&counts));
-        desk.queue_tile(&frame.source, &part, tile, &encoding)?;
-        read(desk.client, &desk.buffers[PIXELS], bytes)
+    let pixels = loaded.with_workspace(sides, part.bytes(), bytes, |execution| {
+        execution.write(SAMPLES, bytemuck::cast_slice(&counts));
+        execution.queue_tile(&frame.source, &part, tile, &encoding)?;
+        read(execution.client, &execution.buffers[PIXELS], bytes)
     });
 
     let planes = |values| Planes { values, ..Planes::default() };
@@ -76,11 +76,12 @@ fn the_portable_kernels_work_through_wgsl_from_counts_to_pixels() {
 fn the_tensor_kernels_are_right_with_spare_planes_long_loops_and_runs_of_places() {
     let Some((gpu, matrices, _turn)) = awkward_matrices() else { return };
     let net = RandomNet::new(NetKind::Bayer).widths(&[8, 40]).build().unwrap();
-    let packed = Packed::new(&net, Family::Tensor(matrices), &Probe::new(&net).unwrap().peaks, 64);
-    let resident = Resident::new(gpu.stream().clone(), packed).unwrap();
+    let packed = Packed::new(&net, Family::Tensor(matrices), &SelfTest::new(&net).unwrap().peaks, 64);
+    let loaded = LoadedNet::new(gpu.stream().clone(), packed).unwrap();
     // Enough cubes for each to take a run.
     let input = Planes::noise(4, 250, 278).unwrap();
-    let actual = resident.with_input(&input, |desk| desk.queue_pass().and_then(|()| desk.answer())).unwrap();
+    let actual =
+        loaded.with_input(&input, |execution| execution.queue_pass().and_then(|()| execution.answer())).unwrap();
     let error = actual.error_from(&Host::reference(&net).unwrap().run(&input, None).unwrap());
     assert!(error < 5e-3, "{error:e}");
 }

@@ -19,11 +19,11 @@ pub(super) const ANSWER: usize = 2;
 pub(super) const PIXELS: usize = 3;
 pub(super) const SLOTS: usize = 4;
 
-/// The bytes of every buffer, for an input of `cells` and with these bytes of samples and pixels.
-pub(super) fn sizes(packed: &Packed, cells: usize, sample_bytes: usize, pixel_bytes: usize) -> Vec<usize> {
-    let kind = packed.net.kind();
-    let ends = [sample_bytes, 4 * cells * kind.planes(), 12 * cells * kind.cell_side().pow(2), pixel_bytes];
-    ends.into_iter().chain(packed.plan.slot_bytes(cells)).collect()
+/// The bytes of every buffer, for an input of these sides and with these bytes of samples and pixels.
+pub(super) fn sizes(packed: &Packed, sides: [usize; 2], sample_bytes: usize, pixel_bytes: usize) -> Vec<usize> {
+    let ends =
+        [sample_bytes, 4 * sides[0] * sides[1] * packed.net.planes(), 4 * packed.answer_values(sides), pixel_bytes];
+    ends.into_iter().chain(packed.slot_bytes(sides)).collect()
 }
 
 /// The sizes for the most demanding square tile of a side: f32 in, and f32 with alpha out.
@@ -31,7 +31,7 @@ pub(super) fn largest_sizes(packed: &Packed, side: usize) -> Vec<usize> {
     let (kind, kept) = (packed.net.kind(), side.saturating_sub(2 * packed.net.context_cells()));
     let (seen, kept) = (side * kind.cell_side(), kept * kind.cell_side());
     let sample_bytes = 4 * side * side * kind.planes() + seen * PITCH_BYTES;
-    sizes(packed, side * side, sample_bytes, HEADER_BYTES + kept * (16 * kept + 3 * PITCH_BYTES))
+    sizes(packed, [side; 2], sample_bytes, HEADER_BYTES + kept * (16 * kept + 3 * PITCH_BYTES))
 }
 
 /// The most that one buffer may hold. Kernels index with 32 bits.
@@ -42,7 +42,7 @@ pub(super) fn buffer_limit(client: &Client) -> usize {
 #[derive(Default)]
 pub(super) struct Workspace {
     buffers: Vec<Option<Handle>>,
-    /// Recorded passes over these buffers, by the input's height and width and their first layer, oldest first.
+    /// Recorded passes over these buffers, by the input's height and width and their first step, oldest first.
     passes: Vec<([usize; 3], Graph)>,
 }
 

@@ -14,10 +14,10 @@ pub(super) use pixels::pack;
 use super::cpu::CpuNet;
 use super::reference::{Reference, ndarray_device};
 use super::{
-    Axis, BackendKind, DeviceError, Engine, Flight, Info, Planes, Precision, Source, Target, Tile, Times, Watcher,
+    BackendKind, DeviceError, Engine, Info, PendingTile, Planes, Precision, Source, Target, Tile, Times, Watcher,
     contain, within,
 };
-use crate::net::{Net, NetKind};
+use crate::graph::Net;
 
 /// Tiles of about 1000 cells. Larger ones save little, since the kernels skip most of a margin's work.
 const DEFAULT_BUDGET_BYTES: u64 = 512 << 20;
@@ -33,27 +33,26 @@ enum Kernels {
 /// A network on the CPU.
 pub(crate) struct Host {
     kernels: Kernels,
-    kind: NetKind,
+    net: Net,
 }
 
 impl Host {
     pub fn cpu(net: &Net) -> Result<Self, DeviceError> {
-        Ok(Self { kernels: Kernels::Cpu(CpuNet::new(net)?), kind: net.kind() })
+        Ok(Self { kernels: Kernels::Cpu(CpuNet::new(net, net.program().clone())?), net: net.clone() })
     }
 
     pub fn reference(net: &Net) -> Result<Self, DeviceError> {
-        Ok(Self { kernels: Kernels::Reference(Reference::on(net, &ndarray_device())), kind: net.kind() })
+        Ok(Self { kernels: Kernels::Reference(Reference::on(net, &ndarray_device())), net: net.clone() })
     }
 
     /// The fused kernels compute only what the kept pixels depend on.
     fn run_tile(&self, input: &Planes, tile: &Tile) -> Result<Answer, DeviceError> {
-        let cell = self.kind.cell_side();
-        let cells = |axis: &Axis| axis.margin() / cell..(axis.margin() + axis.kept.len()).div_ceil(cell);
-        let (top, left) = (tile.y.margin(), tile.x.margin());
+        let [top, left] = tile.first_kept(&self.net);
         Ok(match &self.kernels {
             Kernels::Cpu(net) => {
-                let planes = net.run_cropped(input, cells(&tile.y), cells(&tile.x))?;
-                Answer { planes, top: top % cell, left: left % cell }
+                let (planes, corner) =
+                    net.run_cropped(input, top..top + tile.y.kept.len(), left..left + tile.x.kept.len())?;
+                Answer { planes, top: top - corner[0], left: left - corner[1] }
             }
             Kernels::Reference(net) => Answer { planes: net.run(input, None)?, top, left },
         })
@@ -69,7 +68,7 @@ impl Engine for Host {
     }
 
     fn bytes_per_tile(&self, side: usize) -> Option<u64> {
-        let input_bytes = (side * side * self.kind.planes() * size_of::<f32>()) as u64;
+        let input_bytes = (side * side * self.net.planes() * size_of::<f32>()) as u64;
         Some(match &self.kernels {
             Kernels::Cpu(net) => input_bytes + net.bytes_per_tile(side, side),
             Kernels::Reference(net) => input_bytes + net.bytes_per_tile(side, side),
@@ -87,9 +86,9 @@ impl Engine for Host {
         }
     }
 
-    fn start(self: Arc<Self>, source: &Source, tile: &Tile, _: &Target) -> Result<Box<dyn Flight>, DeviceError> {
-        let input = pixels::pack(source, tile, self.kind)?;
-        Ok(Box::new(HostFlight::Packed(self, input, tile.clone())))
+    fn start(self: Arc<Self>, source: &Source, tile: &Tile, _: &Target) -> Result<Box<dyn PendingTile>, DeviceError> {
+        let input = pixels::pack(source, tile, self.net.kind())?;
+        Ok(Box::new(HostTile::Packed(self, input, tile.clone())))
     }
 
     fn tiles_in_flight(&self) -> usize {
@@ -97,17 +96,16 @@ impl Engine for Host {
     }
 
     fn time(&self, input: &Planes) -> Result<Times, DeviceError> {
-        let (pass, layers) = Times::median(TIMING_BUDGET, || {
+        let (pass, steps) = Times::median(TIMING_BUDGET, || {
             let mut ticks = vec![Instant::now()];
             self.run(input, Some(Watcher::Ticks(&mut || ticks.push(Instant::now()))))?;
-            ticks.push(Instant::now());
             Ok((ticks[0].elapsed(), ticks.windows(2).map(|pair| pair[1] - pair[0]).collect::<Vec<_>>()))
         })?;
-        Ok(Times { pass, layers })
+        Ok(Times { pass, steps })
     }
 }
 
-enum HostFlight {
+enum HostTile {
     Packed(Arc<Host>, Planes, Tile),
     /// On another thread, so that the caller can keep a deadline. That thread begins only if the input is still here.
     Running {
@@ -117,7 +115,7 @@ enum HostFlight {
     Done(Answer),
 }
 
-impl Flight for HostFlight {
+impl PendingTile for HostTile {
     fn wait(&mut self, deadline: Option<Instant>, pool: Option<&ThreadPool>) -> Result<bool, DeviceError> {
         if let Self::Packed(host, input, tile) = self {
             if deadline.is_none() {

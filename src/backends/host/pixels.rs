@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::backends::tile::LINES_PER_TASK;
 use crate::backends::{DeviceError, Format, Planes, Sample, Source, Target, Tile, peak, zeroed};
-use crate::net::NetKind;
+use crate::graph::NetKind;
 
 /// What the network gave for a tile, and where in it the kept pixels begin.
 pub(super) struct Answer {
@@ -30,9 +30,9 @@ fn pack_as<T: Sample>(source: &Source, tile: &Tile, kind: NetKind) -> Result<Pla
     let mut values = zeroed(channels * height * width)?;
     values.par_chunks_mut(width).enumerate().with_min_len(LINES_PER_TASK).for_each(|(line, out)| {
         let (plane, y) = (line / height, line % height);
-        let (dy, dx, channel) = if kind == NetKind::Bayer { (plane / 2, plane % 2, 0) } else { (0, 0, plane) };
+        let (dy, dx, channel) = if cell > 1 { (plane / cell, plane % cell, 0) } else { (0, 0, plane) };
         let row = &samples[tile.y.mirrored(y * cell + dy) * source.stride + channel..];
-        let (black, scale) = (source.black[plane], source.scale[plane]);
+        let (black, scale) = (source.black[kind.level_of(plane)], source.scale[kind.level_of(plane)]);
         for (out, &column) in out.iter_mut().zip(columns[dx..].iter().step_by(cell)) {
             *out = (row[column].into() - black) * scale;
         }

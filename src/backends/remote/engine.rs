@@ -11,10 +11,10 @@ use super::link::{Call, Link};
 use super::ops::{self, MAX_SIDE_CELLS, Offer, Order, REVISION};
 use crate::backends::tile::lines_per_copy;
 use crate::backends::{
-    Axis, BackendKind, DeviceError, Engine, Flight, Info, Planes, Precision, Source, Target, Tile, Times, Watcher,
+    Axis, BackendKind, DeviceError, Engine, Info, PendingTile, Planes, Precision, Source, Target, Tile, Times, Watcher,
     zeroed,
 };
-use crate::net::{Net, NetKind};
+use crate::graph::{Net, NetKind};
 
 /// One tile runs while the one before comes back and the one after goes out.
 const TILES_IN_FLIGHT: usize = 3;
@@ -97,7 +97,12 @@ impl Engine for RemoteEngine {
         Err(pictures_only())
     }
 
-    fn start(self: Arc<Self>, source: &Source, tile: &Tile, target: &Target) -> Result<Box<dyn Flight>, DeviceError> {
+    fn start(
+        self: Arc<Self>,
+        source: &Source,
+        tile: &Tile,
+        target: &Target,
+    ) -> Result<Box<dyn PendingTile>, DeviceError> {
         let kept = |axis: &Axis| axis.margin()..axis.margin() + axis.kept.len();
         let order = Order {
             model: self.model,
@@ -111,7 +116,7 @@ impl Engine for RemoteEngine {
             encoding: target.encoding,
         };
         let call = self.link.call(ops::TILE, vec![ops::json(&order), gather(source, tile)?], order.pixel_bytes())?;
-        Ok(Box::new(RemoteFlight { call, pixels: None }))
+        Ok(Box::new(RemoteTile { call, pixels: None }))
     }
 
     fn tiles_in_flight(&self) -> usize {
@@ -123,12 +128,12 @@ impl Engine for RemoteEngine {
     }
 }
 
-struct RemoteFlight {
+struct RemoteTile {
     call: Call<((), TensorData)>,
     pixels: Option<TensorData>,
 }
 
-impl Flight for RemoteFlight {
+impl PendingTile for RemoteTile {
     fn wait(&mut self, deadline: Option<Instant>, _: Option<&rayon::ThreadPool>) -> Result<bool, DeviceError> {
         if self.pixels.is_none() {
             self.pixels = self.call.wait(deadline)?.map(|((), pixels)| pixels);

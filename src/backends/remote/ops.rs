@@ -36,7 +36,7 @@ pub(crate) struct Offer {
     pub tile_cells: usize,
 }
 
-/// One tile. Its samples are already mirrored, and a mosaic begins with red.
+/// One tile. Its samples are already mirrored, and a mosaic begins with a whole cell.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Order {
     /// The model's BLAKE3 hash.

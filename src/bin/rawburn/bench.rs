@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use rawburn::{Bayer, Denoiser, Frame, NetKind, Request};
+use rawburn::{Bayer, Denoiser, Frame, LayerTime, NetKind, Request, XTrans};
 use serde_json::json;
 
 use crate::engine::{EngineArgs, print_warnings};
@@ -45,7 +45,7 @@ fn network(args: &Args) -> Result<()> {
     let mut options = args.engine.options();
     if args.engine.tile.is_none() {
         // Kernel shapes follow the tile size.
-        options = options.tile(args.side.max(2 * net.context_cells() + net.grid_cells()));
+        options = options.tile(args.side.max(net.smallest_tile_cells()));
     }
     let denoiser = Denoiser::with_options(&net, &options)?;
     let timing = denoiser.time(args.side)?;
@@ -57,15 +57,11 @@ fn network(args: &Args) -> Result<()> {
         return Ok(());
     }
     say!("{} on {}, side {}\n", net.manifest().name, denoiser.info(), args.side)?;
-    say!("{:<20} {:>10} {:>10} {:>8}", "layer", "ms", "TFLOP/s", "GB/s")?;
-    for layer in &timing.layers {
-        say!(
-            "{:<20} {:>10.4} {:>10.2} {:>8.0}",
-            layer.name,
-            layer.ms,
-            layer.gflop / layer.ms,
-            layer.megabytes / layer.ms
-        )?;
+    let width = timing.layers.iter().map(|layer| layer.name.chars().count()).fold(20, usize::max);
+    say!("{:<width$} {:>10} {:>10} {:>8}", "layer", "ms", "TFLOP/s", "GB/s")?;
+    for LayerTime { name, alone, ms, gflop, megabytes, .. } in &timing.layers {
+        let mark = alone.as_ref().map(|operator| format!("  {operator}, alone")).unwrap_or_default();
+        say!("{name:<width$} {ms:>10.4} {:>10.2} {:>8.0}{mark}", gflop / ms, megabytes / ms)?;
     }
     say!("\n{:.4} ms per 512 tile", timing.ms_per_512_tile)?;
     Ok(())
@@ -75,10 +71,13 @@ fn photo(args: &Args, megapixels: f64) -> Result<()> {
     ensure!((0.001..=MAX_MEGAPIXELS).contains(&megapixels), "--photo takes 0.001 to {MAX_MEGAPIXELS} megapixels");
     let denoiser = Denoiser::with_options(&args.engine.net()?, &args.engine.options())?;
     let height = (megapixels * 1e6 / 1.5).sqrt().round() as usize;
-    let (width, mosaic) = (height * 3 / 2, denoiser.net().kind() == NetKind::Bayer);
-    let counts = noisy_counts(height, if mosaic { width } else { 3 * width });
-    let frame =
-        if mosaic { Frame::bayer(&counts, width, height, Bayer::Rggb) } else { Frame::rgb(&counts, width, height) };
+    let (width, kind) = (height * 3 / 2, denoiser.net().kind());
+    let counts = noisy_counts(height, if kind.cell_side() > 1 { width } else { 3 * width });
+    let frame = match kind {
+        NetKind::Bayer => Frame::bayer(&counts, width, height, Bayer::Rggb),
+        NetKind::XTrans => Frame::xtrans(&counts, width, height, XTrans::STANDARD),
+        _ => Frame::rgb(&counts, width, height),
+    };
     let frame = frame?.with_levels([1024.0; 4], [16383.0; 4])?;
     let request = Request::new().gain(denoiser.gain(&frame)?);
     let mut rgb = denoiser.denoise::<u16>(&frame, &request)?;

@@ -26,7 +26,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         say!("{report}")?;
     } else {
         say!("{} against ndarray, as shares of each layer's peak\n", check.engine)?;
-        check.layers.iter().try_for_each(|layer| say!("{:<20} {:.1e}", layer.name, layer.error))?;
+        let width = check.layers.iter().map(|layer| layer.name.chars().count()).fold(20, usize::max);
+        check.layers.iter().try_for_each(|layer| say!("{:<width$} {:.1e}", layer.name, layer.error))?;
         match &check.first_wrong {
             Some(name) => say!("\n{name} is the first layer that differs by more than {:.0e}", check.limit)?,
             None => say!("\nEvery layer is within {:.0e}", check.limit)?,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
-use rawburn::{Api, BackendKind, Denoiser, Gpu, Info, Net, Options, Precision};
+use rawburn::{Api, BackendKind, Denoiser, Gpu, Info, Net, NetKind, Options, Precision};
 
 use crate::choices;
 use crate::print::remark;
@@ -81,9 +81,9 @@ impl EngineArgs {
         })
     }
 
-    /// The model's Bayer network, or else its only one.
+    /// The model's Bayer network, or else its first.
     pub fn net(&self) -> Result<Net> {
-        self.nets()?.into_iter().max_by_key(|net| net.kind().planes()).context("the model holds no network")
+        self.nets()?.into_iter().min_by_key(|net| net.kind() != NetKind::Bayer).context("the model holds no network")
     }
 }
 

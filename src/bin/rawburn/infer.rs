@@ -26,13 +26,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let ([batch, planes, height, width], values) =
         read(&args.input).with_context(|| format!("cannot read {}", args.input.display()))?;
     ensure!(args.output.canonicalize().ok() != args.input.canonicalize().ok(), "the output would replace the input");
-    let net = args.engine.nets()?.into_iter().find(|net| net.kind().planes() == planes);
+    let net = args.engine.nets()?.into_iter().find(|net| net.planes() == planes);
     let net = net.with_context(|| format!("the model has no network that takes {planes} planes"))?;
     let denoiser = Denoiser::with_options(&net, &args.engine.options())?;
     let answer = denoiser.infer(&values, height, width)?;
     print_warnings(&denoiser);
-    let cell = net.kind().cell_side();
-    write(&args.output, [batch, 3, height * cell, width * cell], answer)
+    let [channels, rows, columns] = net.output_shape(height, width);
+    write(&args.output, [batch, channels, rows, columns], answer)
         .with_context(|| format!("cannot write {}", args.output.display()))?;
     Ok(ExitCode::SUCCESS)
 }

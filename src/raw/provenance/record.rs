@@ -58,10 +58,7 @@ impl Record {
 /// Tells networks apart by what they compute, whatever they are called. It is taken for each photo, hence a checksum.
 pub fn weights_digest(net: &Net) -> String {
     let mut crc = flate2::Crc::new();
-    for conv in net.convs() {
-        crc.update(bytemuck::cast_slice(&conv.weights));
-        crc.update(bytemuck::cast_slice(&conv.bias));
-    }
+    crc.update(&net.checksum().to_le_bytes());
     let manifest = net.manifest();
     crc.update(&serde_json::to_vec(&(manifest.colour_space, manifest.scale)).expect("a manifest is plain data"));
     format!("{:08x}", crc.sum())

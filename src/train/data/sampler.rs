@@ -84,6 +84,9 @@ impl Sampler {
                 config.crop
             )));
         }
+        if ![NetKind::Bayer, NetKind::Linear].contains(&kind) {
+            return Err(TrainError::config(format!("there are no samples for a network of the kind {kind}")));
+        }
         if data.files() < 2 {
             return Err(TrainError::data("training needs two pictures or pairs at least, since one is held out"));
         }

@@ -85,30 +85,32 @@ impl Plan {
             Self { matrices, grids, maps: Vec::new(), products: Vec::new(), ops: Vec::new(), input_gradient };
         let mut parts = layout.parts.iter().zip(frozen.iter().copied());
         let mut next = || parts.next().expect("a part for each convolution");
-        let mut ups = net.layers().iter().rev().filter_map(|layer| layer.up.as_ref());
+        let (graph, steps) = (net.graph(), &net.program().steps);
+        let mut ups = steps.iter().rev().filter_map(|step| step.up).map(|up| graph.channels(up));
         let mut merged = Vec::new();
         let mut x = plan.map(0, if input_gradient { GROUP } else { 1 }, 1.0);
-        for (index, layer) in net.layers().iter().enumerate() {
-            let (level, blocks) = (net.level(index), plan.blocks(layer.conv.outputs));
-            if let Some(up) = &layer.up {
+        for step in steps {
+            let (level, slope) = (graph[step.node].shape.extents[0].down.ilog2() as usize, step.slopes[0]);
+            let (blocks, upsampled) = (plan.blocks(graph.channels(step.node)), step.up.map(|up| graph.channels(up)));
+            if let Some(upsampled) = upsampled {
                 let both: View = merged.pop().expect("as many layers pool as merge");
-                let large = View { blocks: plan.blocks(up.outputs), ..both };
+                let large = View { blocks: plan.blocks(upsampled), ..both };
                 let small = plan.map(level + 1, 4 * large.blocks, 1.0);
                 plan.convolve(next(), x, small, 0);
                 plan.ops.push(Op::Spread { small, large });
                 x = both;
             }
             // A skip is written straight into the map that its merge reads.
-            let to = if layer.pool {
-                let first_block = plan.blocks(ups.next().expect("as many layers merge as pool").outputs);
+            let to = if step.pooled.is_some() {
+                let first_block = plan.blocks(ups.next().expect("as many layers merge as pool"));
                 let both = plan.map(level, first_block + blocks, 1.0);
                 merged.push(both);
-                View { first_block, blocks, slope: layer.slope, ..both }
+                View { first_block, blocks, slope, ..both }
             } else {
-                plan.map(level, blocks, layer.slope)
+                plan.map(level, blocks, slope)
             };
-            x = plan.convolve(next(), x, to, layer.up.as_ref().map_or(0, |up| up.outputs));
-            if layer.pool {
+            x = plan.convolve(next(), x, to, upsampled.unwrap_or(0));
+            if step.pooled.is_some() {
                 x = plan.map(level + 1, blocks, 1.0);
                 plan.ops.push(Op::Pool { large: to, small: x });
             }

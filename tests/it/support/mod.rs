@@ -1,5 +1,8 @@
 //! What the tests share.
 
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Command;
 use std::sync::LazyLock;
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
@@ -65,6 +68,25 @@ pub fn noise(count: usize, seed: u64) -> Vec<f32> {
     (0..count).map(|_| rng.random_range(-0.05..1.0)).collect()
 }
 
+/// An array's values, height and width.
+pub fn array(path: &Path) -> (Vec<f32>, usize, usize) {
+    let file = npyz::NpyFile::new(std::fs::File::open(path).unwrap()).unwrap();
+    let (height, width) = (file.shape()[2] as usize, file.shape()[3] as usize);
+    (file.into_vec().unwrap(), height, width)
+}
+
+/// Runs Python with these arguments, which must succeed; or says that the test skipped for want of ONNX Runtime.
+pub fn python(arguments: &[&OsStr]) -> bool {
+    if !Command::new("python3").args(["-c", "import onnx, onnxruntime"]).output().is_ok_and(|it| it.status.success()) {
+        assert!(std::env::var_os("RAWBURN_REQUIRE_TOOLS").is_none(), "python3 cannot import onnx and onnxruntime");
+        eprintln!("SKIPPED: python3 cannot import onnx and onnxruntime");
+        return false;
+    }
+    let output = Command::new("python3").arg("-B").args(arguments).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    true
+}
+
 pub fn small_net(kind: NetKind) -> Net {
     RandomNet::new(kind).widths(&[4, 8]).build().unwrap()
 }
@@ -77,5 +99,5 @@ pub fn unit_gain() -> Request {
 #[cfg(all(feature = "cli", unix))]
 pub fn signal(child: &std::process::Child, name: &str) {
     let kill = format!("kill -{name} {}", child.id());
-    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }

@@ -1,28 +1,29 @@
-//! The f32 kernels: direct convolution in registers, with no shared memory and no plane operations.
+//! The f32 kernels for 3x3: direct convolution in registers, with no shared memory and no plane operations.
 //!
 //! A map is `[channel / 4][y][x]` of four values. A unit owns `rows` x `columns` pixels by `quads` quads of outputs.
 //! Units along x and y of a cube own neighbouring pixels, and units along z other outputs of the same pixels.
 
 use cubecl::prelude::*;
 
-use super::Blueprint;
-use crate::backends::gpu::layer::{Role, Sizes, input_pixel, write_answer};
+use super::blueprint::Blueprint;
+use crate::backends::gpu::launch::{Sizes, input_pixel, write_answer};
+use crate::graph::Role;
 
-type Quad = Vector<f32, Const<4>>;
+pub(super) type Quad = Vector<f32, Const<4>>;
 
 /// One quad of a map, and the pixel under a unit's first tap, one up and left of `(y, x)`.
 #[derive(CubeType)]
-struct Window {
+pub(super) struct Window {
     height: usize,
     width: usize,
-    y: usize,
-    x: usize,
+    pub y: usize,
+    pub x: usize,
 }
 
 /// Adds one pixel's four channels to every sum whose taps reach it. It is `row` rows into `column` of the unit's patch.
 #[cube]
 #[allow(clippy::too_many_arguments)]
-fn spread(
+pub(super) fn spread(
     sums: &mut Array<Quad>,
     pixel: Quad,
     taps: &Array<Quad>,
@@ -46,7 +47,7 @@ fn spread(
 }
 
 #[cube]
-fn load(values: &[Quad], at: usize, #[comptime] count: usize) -> Array<Quad> {
+pub(super) fn load(values: &[Quad], at: usize, #[comptime] count: usize) -> Array<Quad> {
     let mut loaded = Array::<Quad>::new(count);
     #[unroll]
     for index in 0..count {
@@ -56,7 +57,7 @@ fn load(values: &[Quad], at: usize, #[comptime] count: usize) -> Array<Quad> {
 }
 
 #[cube]
-fn biased(biases: &[Quad], at: usize, #[comptime] quads: usize, #[comptime] plan: Blueprint) -> Array<Quad> {
+pub(super) fn biased(biases: &[Quad], at: usize, #[comptime] quads: usize, #[comptime] plan: Blueprint) -> Array<Quad> {
     let mut sums = Array::<Quad>::new(comptime![plan.rows * plan.columns * quads]);
     #[unroll]
     for index in 0..comptime![plan.rows * plan.columns * quads] {
@@ -109,20 +110,20 @@ fn accumulate(
 }
 
 #[cube]
-fn activate(value: Quad, slope: f32) -> Quad {
+pub(super) fn activate(value: Quad, slope: f32) -> Quad {
     max(value, value * Quad::new(slope))
 }
 
 /// This unit's first pixel. In a merge, that is on the small map.
 #[cube]
-fn window(sizes: &Sizes, #[comptime] plan: Blueprint) -> Window {
+pub(super) fn window(sizes: &Sizes, #[comptime] plan: Blueprint) -> Window {
     let y = (CUBE_POS_Z * CUBE_DIM_Y + UNIT_POS_Y) as usize * comptime![plan.rows];
     let x = (CUBE_POS_Y * CUBE_DIM_X + UNIT_POS_X) as usize * comptime![plan.columns];
     Window { height: sizes.height, width: sizes.width, y, x }
 }
 
 #[cube]
-fn group() -> usize {
+pub(super) fn group() -> usize {
     (CUBE_POS_X * CUBE_DIM_Z + UNIT_POS_Z) as usize
 }
 
@@ -142,7 +143,7 @@ fn write(sums: &Array<Quad>, output: &mut [Quad], at: &Window, group: usize, slo
     }
 }
 
-/// The first layer, which reads the network's input.
+/// The first step, which reads the network's input.
 #[cube(launch_unchecked)]
 pub(super) fn first(
     input: &[f32],
@@ -160,7 +161,7 @@ pub(super) fn first(
             let taps = load(weights, (group * 3 + dx) * tap_count, tap_count);
             #[unroll]
             for row in 0..comptime![plan.rows + 2] {
-                let pixel = input_pixel(input, &sizes, window.y + row, window.x + dx);
+                let pixel = input_pixel(input, &sizes, window.y + row - 1, window.x + dx - 1, 0);
                 spread(&mut sums, pixel, &taps, row, 0usize, 3usize, 1usize, plan);
             }
         }
@@ -169,7 +170,7 @@ pub(super) fn first(
 }
 
 #[cube]
-fn convolve(
+pub(super) fn convolve(
     input: &[Quad],
     weights: &[Quad],
     biases: &[Quad],

@@ -1,7 +1,6 @@
 //! The compile-time shape of a tensor-core kernel.
 
-use super::loop_repeats;
-use crate::backends::gpu::layer::Role;
+use crate::graph::{Role, Window};
 
 /// Channels in a block. A map is `[block][y][x]` of two 16-byte words.
 pub(super) const BLOCK: usize = 16;
@@ -31,8 +30,36 @@ pub(in crate::backends::gpu) struct Blueprint {
     pub depth: usize,
     /// The least length of a loop over patches, in the units of [`loop_repeats`].
     pub loop_length: usize,
-    /// Pixels along a cell's side, for the head.
+    /// Pixels along a cell's side, in the network's output.
     pub cell: usize,
+    /// Whether a residual is added, other than a gated block's own.
+    pub residual: bool,
+    /// In a gated block, how many of a plane's rows pass through shared memory together.
+    pub chunk: usize,
+    /// Whether any bias is not zero. Sums that begin at zero need no loads.
+    pub biased: bool,
+    /// All but the kernels for a plain 3x3 are compiled for one convolution.
+    pub fixed: Option<Fixed>,
+}
+
+/// What a general convolution's kernel would otherwise spend more instructions on than on its few products.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(in crate::backends::gpu) struct Fixed {
+    /// Channels, with their padding.
+    pub inputs: usize,
+    pub outputs: usize,
+    pub window: [Window; 2],
+    pub block: [usize; 2],
+    /// Whether there is an activation before the residual add, and after it.
+    pub activates: [bool; 2],
+}
+
+/// A loop over patches that is no longer than this, in the units of [`loop_repeats`], is unrolled whole.
+const LONGEST_UNROLLED: usize = 1200;
+
+/// How many turns of so many products and loads one round of a loop must take, to be `loop_length` long.
+pub(crate) fn loop_repeats(loop_length: usize, products: usize, loads: usize) -> usize {
+    loop_length.div_ceil(2 * products + 3 * loads).max(1)
 }
 
 /// A piece of a map in shared memory, and the taps that read it.
@@ -47,11 +74,13 @@ pub(super) struct Patch {
     pub step: usize,
     /// Rows of weights that are staged with it: one for each output, or in a merge for each output of each phase.
     pub weight_rows: usize,
+    /// Blocks that lie in each pixel after those that are multiplied.
+    pub unread: usize,
 }
 
 impl Patch {
     pub fn pixel_words(&self) -> usize {
-        2 * self.depth + 1
+        2 * (self.depth + self.unread) + 1
     }
 
     /// Words that hold data.
@@ -109,22 +138,44 @@ impl Blueprint {
         self.across * self.blocks * BLOCK
     }
 
-    /// The patch under the 3x3 taps. The first layer stages three pixels of four planes as one block.
+    /// How many patches a place has, if the convolution is fixed.
+    pub fn patches(&self) -> Option<usize> {
+        let taps =
+            |fixed: Fixed| if self.patch().taps_y == 1 { fixed.window[0].kernel * fixed.window[1].kernel } else { 1 };
+        self.fixed.map(|fixed| taps(fixed) * fixed.inputs / (BLOCK * self.depth))
+    }
+
+    /// Whether the loop over patches is unrolled whole.
+    pub fn is_unrolled(&self) -> bool {
+        self.patches() == Some(self.repeats(&self.patch()))
+    }
+
+    /// The patch under the taps. The first step stages three pixels of four planes as one block.
     pub(super) fn patch(&self) -> Patch {
         let (height, width, step, weight_rows) = (self.height() + 2, self.width(), self.step(), self.outputs());
         match self.role {
-            Role::First => Patch { height, width, depth: 1, taps_y: 3, taps_x: 1, step, weight_rows },
-            _ => Patch { height, width: width + 2, depth: self.depth, taps_y: 3, taps_x: 3, step, weight_rows },
+            Role::First => Patch { height, width, depth: 1, taps_y: 3, taps_x: 1, step, weight_rows, unread: 0 },
+            Role::General | Role::Head => Patch { depth: self.depth, weight_rows, ..self.head_patch() },
+            _ => Patch {
+                height,
+                width: width + 2,
+                depth: self.depth,
+                taps_y: 3,
+                taps_x: 3,
+                step,
+                weight_rows,
+                unread: 0,
+            },
         }
     }
 
     /// The patch of a merge's small map.
     pub(super) fn low_patch(&self) -> Patch {
         let (height, width) = (self.rows + 2, self.fragment + 2);
-        Patch { height, width, depth: 1, taps_y: 2, taps_x: 2, step: 1, weight_rows: 4 * self.outputs() }
+        Patch { height, width, depth: 1, taps_y: 2, taps_x: 2, step: 1, weight_rows: 4 * self.outputs(), unread: 0 }
     }
 
-    /// One block of the last layer's result, as the head reads it.
+    /// One block of the last step's result, as the head reads it.
     pub(super) fn head_patch(&self) -> Patch {
         Patch {
             height: self.height(),
@@ -134,14 +185,27 @@ impl Blueprint {
             taps_x: 1,
             step: 1,
             weight_rows: BLOCK,
+            unread: 0,
         }
+    }
+
+    /// A chunk of a gated block's result, as the 1x1 reads it: the gated values, and after them the gates.
+    pub(super) fn mix_patch(&self) -> Patch {
+        let half = self.outputs() / (2 * BLOCK);
+        Patch { depth: half, unread: half, weight_rows: self.outputs(), ..self.of_chunk().head_patch() }
+    }
+
+    pub(super) fn of_chunk(&self) -> Self {
+        Self { rows: self.chunk, ..*self }
     }
 
     /// How many patches one round of a loop takes.
     pub(super) fn repeats(&self, patch: &Patch) -> usize {
         let (passes, columns) = (patch.depth * patch.taps_x * self.split(), self.blocks * self.split());
         let loads = patch.taps_y * (columns + 1) + (self.rows - 1) * patch.step;
-        loop_repeats(self.loop_length, passes * patch.taps_y * columns * self.rows, passes * loads)
+        let repeats = |length| loop_repeats(length, passes * patch.taps_y * columns * self.rows, passes * loads);
+        let most = repeats(LONGEST_UNROLLED * self.fragment / 16);
+        self.patches().filter(|&count| count <= most).unwrap_or(repeats(self.loop_length))
     }
 
     /// How many words of pixels and of weights a unit holds for the largest patch.
@@ -151,15 +215,22 @@ impl Blueprint {
         (most(Patch::items), most(Patch::weight_words))
     }
 
+    /// What the stage holds after the products.
+    fn epilogue_words(&self) -> usize {
+        let with_weights = |patch: Patch| patch.words() + patch.weight_words();
+        let spilled = self.across * self.pixels() * PADDED_BLOCK_WORDS;
+        match self.role {
+            Role::Merge => spilled.max(with_weights(self.low_patch())),
+            Role::Last => with_weights(self.head_patch()).max(self.pixels() * ANSWER_WORDS),
+            Role::Head => self.pixels() * ANSWER_WORDS,
+            Role::Gated => with_weights(self.mix_patch()),
+            _ => spilled,
+        }
+    }
+
     /// The shared buffer, which holds a patch and its weights, and then results.
     pub fn stage_words(&self) -> usize {
-        let with_weights = |patch: Patch| patch.words() + patch.weight_words();
-        let other = match self.role {
-            Role::Merge => with_weights(self.low_patch()),
-            Role::Last => with_weights(self.head_patch()).max(self.pixels() * ANSWER_WORDS),
-            Role::First | Role::Plain => 0,
-        };
-        with_weights(self.patch()).max(other).max(self.across * self.pixels() * PADDED_BLOCK_WORDS)
+        (self.patch().words() + self.patch().weight_words()).max(self.epilogue_words())
     }
 
     pub fn shared_bytes(&self) -> usize {

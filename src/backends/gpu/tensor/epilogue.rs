@@ -5,16 +5,17 @@ use cubecl::cmma::{Matrix, MatrixLayout};
 use cubecl::prelude::*;
 use half::f16;
 
-use super::blueprint::{BLOCK, Blueprint, PADDED_BLOCK_WORDS};
+use super::blueprint::{ANSWER_WORDS, BLOCK, Blueprint, PADDED_BLOCK_WORDS};
 use super::multiply::{Share, Word};
-use crate::backends::gpu::layer::{Role, Sizes};
+use crate::backends::gpu::launch::Sizes;
+use crate::graph::Role;
 
 pub(super) type Pair = Vector<f16, Const<2>>;
 
 /// LeakyReLU on eight values.
 #[cube]
 pub(super) fn activate(word: Word, slope: f32) -> Word {
-    // In f32: an f16 slope would be off in the same direction in every layer, and that adds up.
+    // In f32: an f16 slope would be off in the same direction in every step, and that adds up.
     let slope = Vector::<f32, Const<2>>::new(slope);
     let mut result = word;
     #[unroll]
@@ -22,6 +23,19 @@ pub(super) fn activate(word: Word, slope: f32) -> Word {
         let pair = Pair::reinterpret(word.extract(lane));
         let sloped = Pair::cast_from(Vector::<f32, Const<2>>::cast_from(pair) * slope);
         result.insert(lane, u32::reinterpret(max(pair, sloped)));
+    }
+    result
+}
+
+/// `word + factor other`, for a factor that is a power of two.
+#[cube]
+pub(super) fn add_scaled(word: Word, other: Word, factor: f32) -> Word {
+    let factor = Pair::cast_from(Vector::<f32, Const<2>>::new(factor));
+    let mut result = word;
+    #[unroll]
+    for lane in 0..4usize {
+        let sum = fma(Pair::reinterpret(other.extract(lane)), factor, Pair::reinterpret(word.extract(lane)));
+        result.insert(lane, u32::reinterpret(sum));
     }
     result
 }
@@ -67,6 +81,32 @@ pub(super) fn spill(
     sync_cube();
 }
 
+/// Leaves each plane's one block of sums in the stage as f32, `[y][x]`.
+#[cube]
+pub(super) fn spill_answers(
+    stage: &mut [Word],
+    head: &Sequence<Matrix<f32>>,
+    share: &Share,
+    #[comptime] plan: Blueprint,
+) {
+    let f = comptime![plan.fragment];
+    sync_cube();
+    if share.active {
+        #[unroll]
+        for index in 0..head.len() {
+            let along = comptime![index / plan.split() * f * ANSWER_WORDS + index % plan.split() * f / 4];
+            let at = share.row * comptime![f * ANSWER_WORDS] + along;
+            cmma::store(
+                &mut stage[at..at + 1],
+                head.index(index),
+                comptime![4 * ANSWER_WORDS as u32],
+                MatrixLayout::RowMajor,
+            );
+        }
+    }
+    sync_cube();
+}
+
 /// Writes a spilled block of every plane to a map whose sides are `shrink` times shorter: 1, or 2 to pool.
 #[cube]
 fn write_block(
@@ -100,7 +140,7 @@ fn write_block(
     }
 }
 
-/// Activates a cube's sums and writes them, and their pooled map if the layer has one. `place` counts cubes' widths along the row.
+/// Activates a cube's sums and writes them, and their pooled map if the step has one. `place` counts cubes' widths along the row.
 #[cube]
 #[allow(clippy::too_many_arguments, clippy::collapsible_if)]
 pub(super) fn write_maps(

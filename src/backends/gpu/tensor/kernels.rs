@@ -1,44 +1,13 @@
-//! The four tensor-core kernels. A cube's x is its group of outputs; its y and z are its run of places along a row, and its row.
+//! The tensor-core kernels for 3x3. A cube's x is its group of outputs; its y and z are its run of places along a row, and its row.
 
-use cubecl::cmma::{Matrix, MatrixLayout};
+use cubecl::cmma::Matrix;
 use cubecl::prelude::*;
 
 use super::blueprint::{ANSWER_WORDS, BLOCK, Blueprint, PADDED_BLOCK_WORDS};
-use super::epilogue::{Pair, activate, spill, write_maps};
+use super::epilogue::{Pair, activate, spill, spill_answers, write_maps};
 use super::multiply::{Share, Word, biased, multiply};
-use super::stage::{Window, accumulate, fetch, hold, stage_weights};
-use crate::backends::gpu::layer::{Sizes, input_pixel, write_answer};
-
-/// This plane's seat down and across its cube, and whether it has one.
-#[cube]
-fn seat(#[comptime] plan: Blueprint) -> (usize, usize, bool) {
-    let plane = PLANE_POS as usize;
-    let active = if comptime![plan.spare_planes] { plane < comptime![plan.planes()] } else { true.runtime() };
-    (plane / comptime![plan.across] % comptime![plan.down], plane % comptime![plan.across], active)
-}
-
-/// This cube's first place along the row, and the one after its last.
-#[cube]
-fn run(sizes: &Sizes, #[comptime] plan: Blueprint) -> (usize, usize) {
-    let first = CUBE_POS_Y as usize * sizes.run;
-    (first, min(first + sizes.run, (sizes.width + comptime![plan.width() - 1]) / comptime![plan.width()]))
-}
-
-/// The patches under the 3x3 taps at a place along the row; none from `end` on.
-#[cube]
-fn window(sizes: &Sizes, place: usize, end: usize, weights_at: usize, #[comptime] plan: Blueprint) -> Window {
-    let (y, x) = (CUBE_POS_Z as usize * comptime![plan.height()], place * comptime![plan.width()]);
-    let patches = sizes.inputs / comptime![BLOCK * plan.depth];
-    Window {
-        height: sizes.height,
-        width: sizes.width,
-        y,
-        x,
-        patches,
-        count: select(place < end, patches, 0usize),
-        weights_at,
-    }
-}
+use super::stage::{Window, accumulate, fetch, hold, run, seat, stage_weights, window};
+use crate::backends::gpu::launch::{Along, Sizes, input_pixel, write_answer};
 
 /// Words of the weights of one cube's 3x3 taps.
 #[cube]
@@ -53,7 +22,7 @@ fn two_values(pixel: Vector<f32, Const<4>>, #[comptime] first: usize) -> u32 {
     u32::reinterpret(Pair::cast_from(pair))
 }
 
-/// The first layer. A staged block is four pixels of a row with four planes each; the fourth has no weights.
+/// The first step. A staged block is four pixels of a row with four planes each; the fourth has no weights.
 #[cube(launch_unchecked)]
 pub(super) fn first(
     input: &[f32],
@@ -66,8 +35,8 @@ pub(super) fn first(
 ) {
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let patch = comptime![plan.patch()];
-    let (down, across, active) = seat(plan);
-    let group = CUBE_POS_X as usize * comptime![plan.across] + across;
+    let (seat_down, lane, active) = seat(plan);
+    let group = CUBE_POS_X as usize * comptime![plan.across] + lane;
     let place = CUBE_POS_Y as usize;
     let window = window(&sizes, place, 0, 0, plan);
     // A unit converts a pixel and the next. They are the first word of its own block, and the second of an earlier one.
@@ -80,7 +49,7 @@ pub(super) fn first(
             let mut word = Word::new(0u32);
             #[unroll]
             for next in 0..2usize {
-                let pixel = input_pixel(input, &sizes, window.y + row, window.x + column + next);
+                let pixel = input_pixel(input, &sizes, window.y + row - 1, window.x + column + next - 1, 0);
                 word.insert(comptime![2 * next], two_values(pixel, 0usize));
                 word.insert(comptime![2 * next + 1], two_values(pixel, 2usize));
             }
@@ -102,16 +71,17 @@ pub(super) fn first(
     );
     let sums = biased(biases, group * comptime![plan.blocks * BLOCK], comptime![plan.blocks * plan.split()], plan);
     sync_cube();
-    let weight_row = across * comptime![plan.blocks * BLOCK];
-    let share = Share { active, row: down * comptime![plan.rows], column: 0usize, weight_row };
+    let weight_row = lane * comptime![plan.blocks * BLOCK];
+    let share = Share { active, row: seat_down * comptime![plan.rows], column: 0usize, weight_row };
     if active {
         multiply(&stage, &share, &sums, patch, plan);
     }
-    write_maps(&mut stage, &sums, &share, across, output, unused, &sizes, place, plan);
+    write_maps(&mut stage, &sums, &share, lane, output, unused, &sizes, place, plan);
 }
 
 /// A 3x3 convolution of one map, with its bias and activation, and a pooled copy if `sizes.pool` says so.
 #[cube(launch_unchecked)]
+#[allow(clippy::too_many_arguments)]
 pub(super) fn plain(
     input: &[Word],
     weights: &[Word],
@@ -119,19 +89,31 @@ pub(super) fn plain(
     output: &mut [Word],
     pooled: &mut [Word],
     sizes: Sizes,
+    down: Along,
+    across: Along,
     #[comptime] plan: Blueprint,
 ) {
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let mut held = hold(plan);
     let patch = comptime![plan.patch()];
-    let (down, across, active) = seat(plan);
+    let (row, lane, active) = seat(plan);
     let (first, end) = run(&sizes, plan);
-    let weight_row = across * comptime![plan.blocks * BLOCK];
-    let share = Share { active, row: down * comptime![plan.rows], column: 0usize, weight_row };
+    let weight_row = lane * comptime![plan.blocks * BLOCK];
+    let share = Share { active, row: row * comptime![plan.rows], column: 0usize, weight_row };
     let bias_at = CUBE_POS_X as usize * comptime![plan.outputs()] + weight_row;
     let weights_at = CUBE_POS_X as usize * main_words(&sizes, plan);
 
-    fetch(&mut held, input, weights, &window(&sizes, first, end, weights_at, plan), 0, patch, comptime![plan.units()]);
+    fetch(
+        &mut held,
+        input,
+        weights,
+        &window(&sizes, first, end, weights_at, plan),
+        &down,
+        &across,
+        0,
+        patch,
+        comptime![plan.units()],
+    );
     for place in first..end {
         let (here, next) =
             (window(&sizes, place, end, weights_at, plan), window(&sizes, place + 1, end, weights_at, plan));
@@ -146,15 +128,18 @@ pub(super) fn plain(
             &here,
             input,
             &next,
+            &down,
+            &across,
             comptime![(patch, patch)],
             plan,
         );
-        write_maps(&mut stage, &sums, &share, across, output, pooled, &sizes, place, plan);
+        write_maps(&mut stage, &sums, &share, lane, output, pooled, &sizes, place, plan);
     }
 }
 
 /// Upsampling, concatenation and a 3x3 convolution in one. Each plane down owns one phase.
 #[cube(launch_unchecked)]
+#[allow(clippy::too_many_arguments)]
 pub(super) fn merge(
     skip: &[Word],
     weights: &[Word],
@@ -162,21 +147,33 @@ pub(super) fn merge(
     output: &mut [Word],
     low: &mut [Word],
     sizes: Sizes,
+    down: Along,
+    across: Along,
     #[comptime] plan: Blueprint,
 ) {
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let mut held = hold(plan);
     let (patch, low_patch) = comptime![(plan.patch(), plan.low_patch())];
-    let (phase, across, active) = seat(plan);
+    let (phase, lane, active) = seat(plan);
     let (first, end) = run(&sizes, plan);
-    let (row, column, weight_row) = (phase / 2, phase % 2, across * comptime![plan.blocks * BLOCK]);
+    let (row, column, weight_row) = (phase / 2, phase % 2, lane * comptime![plan.blocks * BLOCK]);
     let share = Share { active, row, column, weight_row };
     let low_share = Share { active, row, column, weight_row: phase * comptime![plan.outputs()] + weight_row };
     let bias_at = phase * sizes.outputs + CUBE_POS_X as usize * comptime![plan.outputs()] + weight_row;
     let (patches, skip_words) = (sizes.low_inputs / BLOCK, main_words(&sizes, plan));
     let weights_at = CUBE_POS_X as usize * (skip_words + (patches + 1) * comptime![low_patch.weight_words()]);
 
-    fetch(&mut held, skip, weights, &window(&sizes, first, end, weights_at, plan), 0, patch, comptime![plan.units()]);
+    fetch(
+        &mut held,
+        skip,
+        weights,
+        &window(&sizes, first, end, weights_at, plan),
+        &down,
+        &across,
+        0,
+        patch,
+        comptime![plan.units()],
+    );
     for place in first..end {
         let (here, next) =
             (window(&sizes, place, end, weights_at, plan), window(&sizes, place + 1, end, weights_at, plan));
@@ -187,31 +184,38 @@ pub(super) fn merge(
 
         let sums = biased(biases, bias_at, comptime![plan.blocks * plan.split()], plan);
         let (order, back) = comptime![((patch, low_patch), (low_patch, patch))];
-        accumulate(&sums, &share, &mut stage, &mut held, weights, skip, &here, &*low, &small, order, plan);
-        accumulate(&sums, &low_share, &mut stage, &mut held, weights, &*low, &small, skip, &next, back, plan);
-        write_maps(&mut stage, &sums, &share, across, output, low, &sizes, place, plan);
+        accumulate(
+            &sums, &share, &mut stage, &mut held, weights, skip, &here, &*low, &small, &down, &across, order, plan,
+        );
+        accumulate(
+            &sums, &low_share, &mut stage, &mut held, weights, &*low, &small, skip, &next, &down, &across, back, plan,
+        );
+        write_maps(&mut stage, &sums, &share, lane, output, low, &sizes, place, plan);
     }
 }
 
 /// The last 3x3 convolution, the head and depth-to-space. One cube takes every group of outputs in turn.
 #[cube(launch_unchecked)]
+#[allow(clippy::too_many_arguments)]
 pub(super) fn last(
     input: &[Word],
     weights: &[Word],
     biases: &[f32],
     output: &mut [f32],
     sizes: Sizes,
+    down: Along,
+    across: Along,
     #[comptime] plan: Blueprint,
 ) {
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let mut held = hold(plan);
     let (patch, spilled, units) = comptime![(plan.patch(), plan.head_patch(), plan.units())];
-    let (down, _, active) = seat(plan);
+    let (row, _, active) = seat(plan);
     let (first, end) = run(&sizes, plan);
-    let share = Share { active, row: down * comptime![plan.rows], column: 0usize, weight_row: 0usize };
+    let share = Share { active, row: row * comptime![plan.rows], column: 0usize, weight_row: 0usize };
     let (groups, group_words) = (sizes.outputs / comptime![plan.outputs()], main_words(&sizes, plan));
 
-    fetch(&mut held, input, weights, &window(&sizes, first, end, 0, plan), 0, patch, units);
+    fetch(&mut held, input, weights, &window(&sizes, first, end, 0, plan), &down, &across, 0, patch, units);
     for place in first..end {
         let head = biased(biases, sizes.outputs, comptime![plan.split()], plan);
         for group in 0..groups {
@@ -235,6 +239,8 @@ pub(super) fn last(
                 &here,
                 input,
                 &next,
+                &down,
+                &across,
                 comptime![(patch, patch)],
                 plan,
             );
@@ -274,21 +280,7 @@ fn write_answers(
     #[comptime] plan: Blueprint,
 ) {
     let (f, cell) = comptime![(plan.fragment, plan.cell)];
-    sync_cube();
-    if share.active {
-        #[unroll]
-        for index in 0..head.len() {
-            let along = comptime![index / plan.split() * f * ANSWER_WORDS + index % plan.split() * f / 4];
-            let at = share.row * comptime![f * ANSWER_WORDS] + along;
-            cmma::store(
-                &mut stage[at..at + 1],
-                head.index(index),
-                comptime![4 * ANSWER_WORDS as u32],
-                MatrixLayout::RowMajor,
-            );
-        }
-    }
-    sync_cube();
+    spill_answers(stage, head, share, plan);
     let (rows, columns) = comptime![(plan.height() * cell, plan.width() * cell)];
     #[unroll]
     for turn in 0..comptime![(plan.height() * columns).div_ceil(plan.units())] {

@@ -2,6 +2,8 @@
 
 mod blueprint;
 mod epilogue;
+mod gated;
+mod general;
 mod kernels;
 mod multiply;
 mod shapes;
@@ -11,10 +13,13 @@ mod weights;
 use cubecl::prelude::*;
 
 pub(super) use blueprint::Blueprint;
-pub(crate) use shapes::{Matrices, loop_repeats};
+#[cfg(feature = "train")]
+pub(crate) use blueprint::loop_repeats;
+pub(crate) use shapes::Matrices;
 pub(super) use weights::pack;
 
-use super::layer::{Buffers, Role, Sizes, whole};
+use super::launch::{Arguments, Sizes, whole};
+use crate::graph::Role;
 
 /// Maps have a multiple of this many channels, which is the most that a kernel stages at a time.
 pub(super) const CHANNEL_STEP: usize = 32;
@@ -37,30 +42,39 @@ fn run_length(places: usize) -> usize {
 
 /// # Safety
 ///
-/// Each buffer holds what `sizes` says, and the weights were packed for `plan`.
-pub(super) unsafe fn launch(client: &Client, plan: Blueprint, sizes: &Sizes, buffers: &Buffers) {
-    let groups = if plan.role == Role::Last { 1 } else { sizes.outputs / plan.outputs() };
-    let (across, down) = (sizes.width.div_ceil(plan.width()), sizes.height.div_ceil(plan.height()));
-    let run = if plan.role == Role::First { 1 } else { run_length(groups * across * down) };
-    // Runs of one length, as far as the row allows.
-    let runs = across.div_ceil(run);
-    let sizes = Sizes { run: across.div_ceil(runs), ..*sizes };
-    let (count, dim) =
-        (CubeCount::Static(groups as u32, runs as u32, down as u32), CubeDim::new_1d(plan.units() as u32));
-    let input = whole(buffers.input, if plan.role == Role::First { 4 } else { 16 });
-    let output = whole(buffers.output, if plan.role == Role::Last { 4 } else { 16 });
-    let (weights, biases, small) = (whole(buffers.weights, 16), whole(buffers.biases, 4), whole(buffers.small, 16));
-    let kernel = match plan.role {
-        Role::First => kernels::first::launch_unchecked,
-        Role::Plain => kernels::plain::launch_unchecked,
-        Role::Merge => kernels::merge::launch_unchecked,
-        Role::Last => {
-            // SAFETY: the caller vouches for the buffers, and the kernel keeps within `sizes`.
-            return unsafe {
-                kernels::last::launch_unchecked(client, count, dim, input, weights, biases, output, sizes.arg(), plan)
-            };
-        }
+/// Each buffer holds what the sizes say, and the weights were packed for `plan`.
+pub(super) unsafe fn launch(client: &Client, plan: Blueprint, arguments: &Arguments) {
+    let sizes = &arguments.sizes;
+    let groups = match plan.role {
+        Role::Last => 1,
+        Role::Head => (sizes.channels * plan.cell * plan.cell).div_ceil(plan.outputs()),
+        _ => sizes.outputs / plan.outputs(),
     };
-    // SAFETY: as above.
-    unsafe { kernel(client, count, dim, input, weights, biases, output, small, sizes.arg(), plan) }
+    let (columns, rows) = (sizes.width.div_ceil(plan.width()), sizes.height.div_ceil(plan.height()));
+    let run = if plan.role == Role::First { 1 } else { run_length(groups * columns * rows) };
+    // Runs of one length, as far as the row allows.
+    let runs = columns.div_ceil(run);
+    let (sizes, down, across) =
+        (Sizes { run: columns.div_ceil(runs), ..*sizes }.arg(), arguments.down.arg(), arguments.across.arg());
+    let (count, dim) =
+        (CubeCount::Static(groups as u32, runs as u32, rows as u32), CubeDim::new_1d(plan.units() as u32));
+    let input = whole(arguments.input, if plan.role.reads_input() { 4 } else { 16 });
+    let output = whole(arguments.output, if plan.role.writes_output() { 4 } else { 16 });
+    let (weights, biases, other) =
+        (whole(arguments.weights, 16), whole(arguments.biases, 4), whole(arguments.other, 16));
+    macro_rules! launch {
+        ($module:ident::$kernel:ident $(, $extra:expr)*) => {
+            // SAFETY: the caller vouches for the buffers, and the kernels keep within the sizes.
+            unsafe { $module::$kernel::launch_unchecked(client, count, dim, input, weights, biases, output, $($extra,)* plan) }
+        };
+    }
+    match plan.role {
+        Role::First => launch!(kernels::first, other, sizes),
+        Role::Plain if !plan.residual => launch!(kernels::plain, other, sizes, down, across),
+        Role::Merge => launch!(kernels::merge, other, sizes, down, across),
+        Role::Last => launch!(kernels::last, sizes, down, across),
+        Role::Gated => launch!(gated::gated, sizes, down, across),
+        Role::Head => launch!(general::head, sizes, down, across),
+        _ => launch!(general::general, other, sizes, down, across),
+    }
 }

@@ -31,12 +31,16 @@ pub(super) fn biased(
     let mut sums = Sequence::new();
     #[unroll]
     for index in 0..comptime![plan.rows * columns] {
-        let start = at + comptime![index % columns * f];
-        // SAFETY: the load on the next line fills it.
+        // SAFETY: either branch below fills it.
         let mut sum =
             unsafe { Matrix::<f32>::uninitialized(MatrixIdent::Accumulator, f, f, f, MatrixLayout::Undefined) };
-        // With no stride, every pixel gets the same row.
-        cmma::load_with_layout(&mut sum, &biases[start..start + f], 0, MatrixLayout::RowMajor);
+        if comptime![plan.biased] {
+            let start = at + comptime![index % columns * f];
+            // With no stride, every pixel gets the same row.
+            cmma::load_with_layout(&mut sum, &biases[start..start + f], 0, MatrixLayout::RowMajor);
+        } else {
+            cmma::fill(&mut sum, 0.0f32);
+        }
         sums.push(sum);
     }
     sums

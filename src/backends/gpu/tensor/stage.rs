@@ -6,13 +6,15 @@
 use cubecl::cmma::Matrix;
 use cubecl::prelude::*;
 
-use super::blueprint::{Blueprint, Patch};
+use super::blueprint::{BLOCK, Blueprint, Patch};
 use super::multiply::{Share, Word, multiply, staged_column};
+use crate::backends::gpu::launch::{Along, Sizes, source};
 
 /// A word whose first f16 is 1 has this as its first u32.
 const F16_ONE: u32 = 0x3c00;
 
-/// A run of patches, one behind the other, at one place of a map. Each begins one pixel up and left of `(y, x)`.
+/// A run of patches, one behind the other, at one place of a map. Each begins one pixel up and left of `(y, x)`; or, if
+/// it has one tap, is what a tap of the launch's own window reads for the cells from there on.
 #[derive(CubeType)]
 pub(super) struct Window {
     pub height: usize,
@@ -25,6 +27,45 @@ pub(super) struct Window {
     pub count: usize,
     /// Where the first patch's weights are. The others' follow.
     pub weights_at: usize,
+}
+
+/// This plane's seat down and across its cube, and whether it has one.
+#[cube]
+pub(super) fn seat(#[comptime] plan: Blueprint) -> (usize, usize, bool) {
+    let plane = PLANE_POS as usize;
+    let active = if comptime![plan.spare_planes] { plane < comptime![plan.planes()] } else { true.runtime() };
+    (plane / comptime![plan.across] % comptime![plan.down], plane % comptime![plan.across], active)
+}
+
+/// This cube's first place along the row, and the one after its last.
+#[cube]
+pub(super) fn run(sizes: &Sizes, #[comptime] plan: Blueprint) -> (usize, usize) {
+    let first = CUBE_POS_Y as usize * sizes.run;
+    (first, min(first + sizes.run, (sizes.width + comptime![plan.width() - 1]) / comptime![plan.width()]))
+}
+
+/// The patches under the 3x3 taps at a place along the row; none from `end` on.
+#[cube]
+pub(super) fn window(
+    sizes: &Sizes,
+    place: usize,
+    end: usize,
+    weights_at: usize,
+    #[comptime] plan: Blueprint,
+) -> Window {
+    let (y, x) = (CUBE_POS_Z as usize * comptime![plan.height()], place * comptime![plan.width()]);
+    let inputs =
+        if comptime![plan.fixed.is_some()] { comptime![plan.fixed.unwrap().inputs].runtime() } else { sizes.inputs };
+    let patches = inputs / comptime![BLOCK * plan.depth];
+    Window {
+        height: sizes.height,
+        width: sizes.width,
+        y,
+        x,
+        patches,
+        count: select(place < end, patches, 0usize),
+        weights_at,
+    }
 }
 
 /// The words of a patch and of its weights that one unit holds on their way to the stage.
@@ -72,7 +113,7 @@ fn locate(item: usize, #[comptime] patch: Patch) -> (usize, usize, usize, usize)
 
 /// Loads this unit's words of a patch's weights, which lie in memory as they will in the stage.
 #[cube]
-fn fetch_weights(
+pub(super) fn fetch_weights(
     weights: &[Word],
     at: usize,
     held: &mut Array<Word>,
@@ -86,7 +127,7 @@ fn fetch_weights(
 }
 
 #[cube]
-fn put_weights(stage: &mut [Word], held: &Array<Word>, #[comptime] patch: Patch, #[comptime] units: usize) {
+pub(super) fn put_weights(stage: &mut [Word], held: &Array<Word>, #[comptime] patch: Patch, #[comptime] units: usize) {
     #[unroll]
     for turn in 0..comptime![patch.weight_words().div_ceil(units)] {
         if has_item(turn, comptime![patch.weight_words()], units) {
@@ -111,21 +152,27 @@ pub(super) fn stage_weights(
 
 /// Loads this unit's words of a window's patch number `index`, and of its weights.
 #[cube]
+#[allow(clippy::too_many_arguments)]
 pub(super) fn fetch(
     held: &mut Held,
     map: &[Word],
     weights: &[Word],
     window: &Window,
+    down: &Along,
+    across: &Along,
     index: usize,
     #[comptime] patch: Patch,
     #[comptime] units: usize,
 ) {
     let block_words = window.height * window.width * 2;
+    let gathers = comptime![patch.taps_y == 1];
+    let (tap, deep) = (index / window.patches, if gathers { index % window.patches } else { index });
     #[unroll]
     for turn in 0..comptime![patch.items().div_ceil(units)] {
         let (block, row, column, half) = locate(item(turn, comptime![patch.items()], units), patch);
         // Above and left of the map these wrap round, and so compare as outside too.
-        let (y, x) = (window.y + row - 1, window.x + column - 1);
+        let y = if gathers { source(down, window.y + row, tap / across.kernel) } else { window.y + row - 1 };
+        let x = if gathers { source(across, window.x + column, tap % across.kernel) } else { window.x + column - 1 };
         let mut word = Word::new(0u32);
         let mut wanted = y < window.height && x < window.width;
         if comptime![patch.taps_y == 2] {
@@ -134,7 +181,7 @@ pub(super) fn fetch(
         }
         if wanted {
             let within = block * block_words + (y * window.width + x) * 2 + half;
-            word = map[index * comptime![patch.depth] * block_words + within];
+            word = map[deep * comptime![patch.depth] * block_words + within];
         }
         held.pixels[turn] = word;
     }
@@ -168,16 +215,20 @@ pub(super) fn accumulate(
     window: &Window,
     next_map: &[Word],
     next: &Window,
+    down: &Along,
+    across: &Along,
     #[comptime] patches: (Patch, Patch),
     #[comptime] plan: Blueprint,
 ) {
     let (patch, next_patch, units) = comptime![(patches.0, patches.1, plan.units())];
     let repeats = comptime![plan.repeats(&patch)];
     // Maps are two blocks deep or a multiple of that, so then no round is short.
-    let whole = comptime![repeats * patch.depth <= 2 && patch.taps_y == 3 || repeats == 1];
-    let rounds = (window.count + comptime![repeats - 1]) / repeats;
+    let whole = comptime![repeats * patch.depth <= 2 && patch.taps_y == 3 || repeats == 1 || plan.is_unrolled()];
+    let count =
+        if comptime![plan.fixed.is_some()] { comptime![plan.patches().unwrap()].runtime() } else { window.count };
+    let rounds = (count + comptime![repeats - 1]) / repeats;
     // The short round is the first, so only a round's last turn can end the window, which keeps the code small.
-    let skipped = if whole { 0usize.runtime() } else { rounds * repeats - window.count };
+    let skipped = if whole { 0usize.runtime() } else { rounds * repeats - count };
     for round in 0..rounds {
         #[unroll]
         for repeat in 0..repeats {
@@ -187,10 +238,10 @@ pub(super) fn accumulate(
                 sync_cube();
                 put(stage, &*held, patch, units);
                 sync_cube();
-                if comptime![repeat + 1 < repeats] || index + 1 < window.count {
-                    fetch(held, map, weights, window, index + 1, patch, units);
+                if comptime![repeat + 1 < repeats] || index + 1 < count {
+                    fetch(held, map, weights, window, down, across, index + 1, patch, units);
                 } else if next.count > 0 {
-                    fetch(held, next_map, weights, next, 0, next_patch, units);
+                    fetch(held, next_map, weights, next, down, across, 0, next_patch, units);
                 }
                 if share.active {
                     multiply(&*stage, share, sums, patch, plan);

@@ -4,14 +4,15 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 
 use super::blueprint::{BLOCK, Blueprint, Patch};
-use crate::backends::gpu::layer::{Role, Sizes};
-use crate::backends::gpu::taps::LayerTaps;
+use crate::backends::gpu::filters::Filters;
+use crate::backends::gpu::launch::Sizes;
+use crate::graph::Role;
 
 /// A weight by its row, its tap's y and x, and its input.
 type Weight<'a> = &'a dyn Fn(usize, usize, usize, usize) -> f32;
 
-/// For each cube's outputs: the 3x3 taps, then the phases' taps and those for outside the map. Then the head.
-pub(in crate::backends::gpu) fn pack(taps: &LayerTaps, sizes: &Sizes, plan: &Blueprint) -> Vec<u8> {
+/// For each cube's outputs: the taps, then the phases' taps and those for outside the map. Then the 1x1.
+pub(in crate::backends::gpu) fn pack(taps: &Filters, sizes: &Sizes, plan: &Blueprint) -> Vec<u8> {
     let mut values = Vec::new();
     let mut add = |patch: Patch, inputs: usize, weight: Weight| append(&mut values, &patch, inputs, weight);
     let outputs = plan.outputs();
@@ -20,6 +21,13 @@ pub(in crate::backends::gpu) fn pack(taps: &LayerTaps, sizes: &Sizes, plan: &Blu
             add(plan.patch(), BLOCK, &|n, y, _, k| {
                 if k < 12 { taps.main.get(y, k / 4, k % 4, first + n) } else { 0.0 }
             });
+        } else if plan.patch().taps_y == 1 {
+            let [rows, columns] = taps.main.kernel;
+            for tap in 0..rows * columns {
+                add(plan.patch(), sizes.inputs, &|n, _, _, k| {
+                    taps.main.get(tap / columns, tap % columns, k, first + n)
+                });
+            }
         } else {
             add(plan.patch(), sizes.inputs, &|n, y, x, k| taps.main.get(y, x, k, first + n));
         }
@@ -29,8 +37,13 @@ pub(in crate::backends::gpu) fn pack(taps: &LayerTaps, sizes: &Sizes, plan: &Blu
             add(plan.low_patch(), BLOCK, &|n, y, x, k| phase(n).outside.get(y, x, k, first + n % outputs));
         }
     }
-    if let Some((head, _)) = &taps.head {
-        add(plan.head_patch(), sizes.outputs, &|n, y, x, k| head.get(y, x, k, n));
+    if let Some((pointwise, _)) = &taps.pointwise {
+        let (patch, inputs) = if plan.role == Role::Gated {
+            (plan.mix_patch(), sizes.outputs / 2)
+        } else {
+            (plan.head_patch(), sizes.outputs)
+        };
+        add(patch, inputs, &|n, y, x, k| pointwise.get(y, x, k, n));
     }
     let mut halves = vec![f16::ZERO; values.len()];
     halves.convert_from_f32_slice(&values);

@@ -1,0 +1,160 @@
+//! What all kernels have in common: a launch's sizes and buffers, and the network's two planar ends.
+
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+/// Declares a struct of scalars, with the method that makes it a kernel's argument.
+macro_rules! scalars {
+    ($(#[$doc:meta])* $name:ident, $launch:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(CubeLaunch, CubeType, Clone, Copy, Default)]
+        pub(super) struct $name { $($(#[$field_doc])* pub $field: $type,)* }
+
+        impl $name {
+            pub fn arg(&self) -> $launch {
+                $launch::new($(self.$field),*)
+            }
+        }
+    };
+}
+
+scalars! {
+    /// The sizes and factors of one launch. Channel counts include their padding, and flags are 0 or 1.
+    Sizes, SizesLaunch {
+        /// Of the convolution's own result.
+        height: usize,
+        width: usize,
+        /// Channels under the taps.
+        inputs: usize,
+        /// Channels of a merge's small map.
+        low_inputs: usize,
+        outputs: usize,
+        /// Without padding: those of the step's output, or of each half of a gate.
+        channels: usize,
+        slope: f32,
+        /// What the residual is multiplied by, or 0 if there is none; and the slope of the activation after it.
+        residual: f32,
+        late_slope: f32,
+        epsilon: f32,
+        pool: u32,
+        /// Whether a merge's transposed convolution has a bias.
+        up_bias: u32,
+        /// Whether the first step takes the signed root, or the last one squares.
+        root: u32,
+        /// What the first step multiplies its input by, or the last one its output.
+        factor: f32,
+        /// Of the network's input, in values.
+        plane_stride: usize,
+        row_stride: usize,
+        column_stride: usize,
+        /// Where this member of a batch begins in the network's input or output, in values.
+        offset: usize,
+        /// How many places along a row one cube of the tensor kernels takes.
+        run: usize,
+    }
+}
+
+scalars! {
+    /// A launch's geometry along one axis.
+    Along, AlongLaunch {
+        /// The sides of the map that is read, and of the one that is written.
+        input: usize,
+        output: usize,
+        kernel: usize,
+        stride: usize,
+        dilation: usize,
+        before: i32,
+        /// The output's cells for each of the convolution's, and how many of the first are cut off.
+        block: usize,
+        skip: usize,
+    }
+}
+
+/// All the run-time arguments of a launch.
+pub(super) struct Arguments<'a> {
+    pub sizes: Sizes,
+    pub down: Along,
+    pub across: Along,
+    pub input: &'a Handle,
+    /// A second input, a merge's small map, a residual or a pooled output. Other steps get a placeholder.
+    pub other: &'a Handle,
+    pub output: &'a Handle,
+    pub weights: &'a Handle,
+    pub biases: &'a Handle,
+}
+
+/// All of a buffer, as elements of `bytes` each.
+pub(crate) fn whole(handle: &Handle, bytes: u64) -> BufferArg {
+    // SAFETY: the length is the buffer's own.
+    unsafe { BufferArg::from_raw_parts(handle.clone(), (handle.size_in_used() / bytes) as usize) }
+}
+
+/// Where a tap of the output at `at` reads. Before the map this wraps round, and so compares as outside too.
+#[cube]
+pub(super) fn source(along: &Along, at: usize, tap: usize) -> usize {
+    at * along.stride + tap * along.dilation - along.before as usize
+}
+
+/// Where a phase of the convolution's cell `at` is written. What is cut off wraps round.
+#[cube]
+pub(super) fn target(along: &Along, at: usize, phase: usize) -> usize {
+    at * along.block + phase - along.skip
+}
+
+/// Four planes of the network's input from `first` on, rooted and scaled, with zeros outside it and past its planes.
+#[cube]
+pub(super) fn input_pixel(input: &[f32], sizes: &Sizes, y: usize, x: usize, first: usize) -> Vector<f32, Const<4>> {
+    let mut pixel = Vector::<f32, Const<4>>::new(0.0f32);
+    if y < sizes.height && x < sizes.width {
+        let at = sizes.offset + y * sizes.row_stride + x * sizes.column_stride;
+        #[unroll]
+        for plane in 0..4usize {
+            let value = input[at + min(first + plane, sizes.inputs - 1) * sizes.plane_stride];
+            let root = value.abs().sqrt();
+            let value = select(sizes.root != 0, select(value < 0.0f32, -root, root), value);
+            pixel.insert(plane, select(first + plane < sizes.inputs, value * sizes.factor, 0.0f32));
+        }
+    }
+    pixel
+}
+
+/// Scales a value of the network's answer, squares it if the network does, and writes it at a pixel of the planar output.
+#[cube]
+pub(super) fn write_answer(
+    output: &mut [f32],
+    sizes: &Sizes,
+    value: f32,
+    colour: usize,
+    y: usize,
+    x: usize,
+    cell: usize,
+) {
+    let value = value * sizes.factor;
+    let at = sizes.offset + (colour * sizes.height * cell + y) * sizes.width * cell + x;
+    output[at] = select(sizes.root != 0, value * value.abs(), value);
+}
+
+/// The same for a channel of a cell, which depth-to-space spreads over `block` pixels a side. Padding is passed over.
+#[cube]
+pub(super) fn spread_answer(
+    output: &mut [f32],
+    sizes: &Sizes,
+    value: f32,
+    channel: usize,
+    y: usize,
+    x: usize,
+    #[comptime] block: usize,
+) {
+    let colour = channel / comptime![block * block];
+    if colour < sizes.channels && y < sizes.height && x < sizes.width {
+        write_answer(
+            output,
+            sizes,
+            value,
+            colour,
+            y * block + channel / block % block,
+            x * block + channel % block,
+            block,
+        );
+    }
+}

@@ -1,0 +1,59 @@
+//! The compile-time shape of a portable kernel.
+
+use crate::backends::gpu::launch::Sizes;
+use crate::graph::Role;
+
+/// With two quads of outputs, this is as many sums as fit in registers.
+const PIXELS_PER_UNIT: usize = 8;
+
+/// A step with fewer units than this leaves a large GPU idle, so each unit takes one quad of outputs, not two.
+const ENOUGH_UNITS: usize = 16384;
+
+/// The rows of a gated block that pass through shared memory together: 10 KiB, of the 16 that every device has.
+pub(super) const GATED_ROWS: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(in crate::backends::gpu) struct Blueprint {
+    pub role: Role,
+    pub residual: bool,
+    pub rows: usize,
+    /// 2 for a step that pools, or else 1.
+    pub columns: usize,
+    pub quads: usize,
+    /// Pixels along a cell's side, in the network's output.
+    pub cell: usize,
+    /// The cube's units along x, y and z.
+    pub dim: [usize; 3],
+}
+
+impl Blueprint {
+    /// The blueprint for a step whose map, in the largest tile, has these sizes.
+    pub fn choose(role: Role, sizes: &Sizes, cell: usize) -> Self {
+        let columns = 1 + sizes.pool as usize;
+        let sparse = sizes.height * sizes.width * sizes.outputs / (PIXELS_PER_UNIT * 8) < ENOUGH_UNITS;
+        let (quads, dim) = match role {
+            Role::Last => (1, [16, 8, 1]),
+            Role::Gated => (2, [16, (64 / sizes.outputs).max(1), sizes.outputs / 8]),
+            _ if sparse => (1, [16, 2, 4]),
+            Role::Merge => (2, [16, 2, 4]),
+            _ => (2, [16, 4, 2]),
+        };
+        let residual = role == Role::Plain && sizes.residual != 0.0;
+        Self { role, residual, rows: PIXELS_PER_UNIT / columns, columns, quads, cell, dim }
+    }
+
+    /// The shape of a unit's pooled pixels.
+    pub fn pooled(&self) -> Self {
+        Self { rows: self.rows / 2, columns: 1, ..*self }
+    }
+
+    /// The shape of the head's sums.
+    pub fn head(&self) -> Self {
+        Self { quads: (3 * self.cell * self.cell).div_ceil(4), ..*self }
+    }
+
+    /// The shape of the sums of a gated block's 1x1.
+    pub fn of_gated_rows(&self) -> Self {
+        Self { rows: GATED_ROWS, ..*self }
+    }
+}

@@ -117,11 +117,17 @@ def gated_block(x: Map, gain: float = 1) -> Map:
     return x + (value * gate.silu()).conv(x.channels, 1, gain=0.5 / gain, bias=False)
 
 
-def gated(period: int = 2, widths: Sequence[int] = (32, 64, 96, 128), blocks: int = 2) -> Map:
-    """A U-Net of gated blocks. `period` is 2 for Bayer, and 6 for X-Trans, whose body works on 2x2 cells too."""
+def gated(
+    period: int = 2, widths: Sequence[int] = (32, 64, 96, 128), blocks: Sequence[int] = (2, 2, 2, 4, 2, 2, 2)
+) -> Map:
+    """A U-Net of gated blocks. `period` is 2 for Bayer, and 6 for X-Trans, whose body works on 2x2 cells too.
 
-    def stage(x: Map, count: int = blocks) -> Map:
-        for _ in range(count):
+    `blocks` counts those of each stage, down and up again.
+    """
+    counts = iter(blocks)
+
+    def stage(x: Map) -> Map:
+        for _ in range(next(counts)):
             x = gated_block(x)
         return x
 
@@ -131,7 +137,7 @@ def gated(period: int = 2, widths: Sequence[int] = (32, 64, 96, 128), blocks: in
     for width in widths[1:]:
         skips.append(x := stage(x))
         x = x.conv(width, 2, 2)
-    x = stage(x, 2 * blocks)
+    x = stage(x)
     for skip in reversed(skips):
         x = stage(x.conv_transpose(skip.channels, gain=0.5) + skip)
     x = x.conv(3 * period**2, spread, spread, gain=0.4, pads=[0] * 4).depth_to_space(period)
@@ -159,8 +165,10 @@ ARCHITECTURES = {
     "pmrid": Architecture("PMRID", pmrid, {"width": 4, "blocks": (2, 1, 1, 1)}, (48, 32)),
     "demosaicnet": Architecture("demosaicnet", demosaicnet, {"width": 10, "depth": 3}, (72, 84)),
     "nafnet": Architecture("NAFNet", nafnet, {"width": 8, "levels": 2}, (32, 48)),
-    "gated_bayer": Architecture("Gated Bayer", gated, {"widths": (16, 24, 32), "blocks": 1}, (24, 40)),
-    "gated_xtrans": Architecture("Gated X-Trans", partial(gated, 6), {"widths": (16, 24, 32), "blocks": 1}, (16, 8)),
+    "gated_bayer": Architecture("Gated Bayer", gated, {"widths": (16, 24, 32), "blocks": (1, 1, 2, 1, 1)}, (24, 40)),
+    "gated_xtrans": Architecture(
+        "Gated X-Trans", partial(gated, 6), {"widths": (16, 24, 32), "blocks": (1, 1, 2, 1, 1)}, (16, 8)
+    ),
 }
 
 if __name__ == "__main__":

@@ -89,7 +89,7 @@ def picture_bank(folder: Path) -> Tensor:
         for t in (0, 0.5, 1):
             y, x = int(t * (height - BANK_SIDE)), int(t * (width - BANK_SIDE))
             bank.append(photo[y : y + BANK_SIDE, x : x + BANK_SIDE])
-    return torch.from_numpy(np.stack(bank)).permute(0, 3, 1, 2).contiguous().cuda()
+    return torch.from_numpy(np.stack(bank)).permute(0, 3, 1, 2).contiguous()
 
 
 def uniform(low: float, high: float, *shape: int) -> Tensor:
@@ -225,5 +225,5 @@ if __name__ == "__main__":
     torch.backends.cudnn.benchmark = True
     EYE = torch.eye(3, device="cuda")
     TYPICAL = torch.tensor([[0.62, 0.30, 0.08], [0.10, 0.72, 0.18], [0.04, 0.28, 0.68]], device="cuda")
-    trained = train(picture_bank(args.photos), args.widths, args.rate, args.seconds)
+    trained = train(picture_bank(args.photos).cuda(), args.widths, args.rate, args.seconds)
     np.savez(args.out, **{name: w.half().cpu().contiguous().numpy() for name, w in trained.state_dict().items()})

@@ -38,7 +38,9 @@ fn path_in(line: &[u8], folder: &Path) -> Option<PathBuf> {
     } else if literal.exists() {
         return Some(literal);
     }
-    let bare = unquoted(trimmed);
+    // A spreadsheet pads its rows with empty cells.
+    let cell = trimmed.iter().rposition(|byte| !b",; \t".contains(byte))?;
+    let bare = unquoted(&trimmed[..=cell]);
     let path = match (bare.strip_prefix(b"file://"), bare.strip_prefix(b"~/").zip(std::env::home_dir())) {
         (Some(address), _) => from_address(address),
         (_, Some((below, home))) => home.join(to_path(below)),

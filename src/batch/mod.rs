@@ -170,6 +170,9 @@ impl Batch {
     pub fn run(&self, nets: &[Net], options: &Options, tell: impl Fn(Event) + Sync) -> Result<Summary> {
         self.settings.check()?;
         self.criteria.check()?;
+        if self.inputs.is_empty() {
+            return Err(setting("no raw files were found: the list of inputs is empty"));
+        }
         let single = plan::single_file(self)?;
         let wanted = Wanted::new(self, self.format.or(single.and_then(Format::from_path)).unwrap_or_default(), nets);
         let hint = search::needs_recursion(self).map(|folder| {
@@ -182,7 +185,7 @@ impl Batch {
             Some(plan)
         };
 
-        if self.watch && !self.dry_run && !self.inputs.is_empty() {
+        if self.watch && !self.dry_run {
             let mut watcher = Watcher::new(self)?;
             warn();
             let arrivals = iter::from_fn(|| watcher.arrivals());

@@ -18,13 +18,14 @@ fn a_list_gives_the_same_photos_however_it_was_saved() {
     let each = |line: &dyn Fn(&str) -> String| NAMES.map(line).concat();
     let windows = each(&|name| format!("\"{name}\"\r\n"));
     let address = |name: &str| name.replace('%', "%25").replace(' ', "%20").replace('ë', "%C3%AB");
-    let forms: [Vec<u8>; 11] = [
+    let forms: [Vec<u8>; 12] = [
         NAMES.join("\n").into(),
         format!("\u{feff}{windows}").into(),
         utf16(&windows, u16::to_le_bytes),
         utf16(&windows, u16::to_be_bytes),
         each(&|name| format!("{name}\r")).into(),
         each(&|name| format!("{name}\0")).into(),
+        each(&|name| format!("\"{name}\",,\n;;\n")).into(),
         each(&|name| format!("\n \t\n  {name}\t \n\"\"\n# a remark\n{name}\n")).into(),
         each(&|name| format!("'{}'\n", name.replace('\'', r"'\''"))).into(),
         each(&|name| format!("{}\n", name.replace(".dng", ".Dng").replace(".DNG", ".dng"))).into(),
@@ -54,7 +55,9 @@ fn standard_input_adds_to_the_other_inputs_and_a_missing_file_fails_alone() {
 fn what_is_no_list_is_refused_by_name() {
     let scratch = folder();
     scratch.write("empty", b"\r\n");
-    for (list, cause) in [("in/a.DNG", "a.DNG: it is not text"), ("gone", "the list gone"), ("empty", "no raw files")] {
+    for (list, cause) in
+        [("in/a.DNG", "a.DNG: it is not text"), ("gone", "the list gone"), ("empty", "list of inputs is empty")]
+    {
         let (status, said) = scratch.denoise(&format!("--files-from {list}"));
         assert!(status == Some(1) && said.contains(cause), "{said}");
     }

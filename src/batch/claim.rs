@@ -13,7 +13,7 @@ use crate::{
         Format, Settings,
         error::{RawError, Result, setting},
         output::Part,
-        provenance::{Identity, Origin, Stored, StoredResult, weights_digest},
+        provenance::{Identity, Look, Origin, Stored, StoredResult, weights_digest},
     },
 };
 
@@ -26,6 +26,7 @@ pub struct Wanted {
     pub overwrite: bool,
     compare: bool,
     settings: Settings,
+    look: Look,
     weights: Vec<String>,
 }
 
@@ -42,11 +43,12 @@ pub enum Standing {
 impl Wanted {
     pub fn new(batch: &Batch, format: Format, nets: &[Net]) -> Self {
         let &Batch { overwrite, compare, settings, .. } = batch;
-        Self { format, overwrite, compare, settings, weights: nets.iter().map(weights_digest).collect() }
+        let look = settings.look(batch.dark.as_ref().map(|dark| &dark.0.digest[..]));
+        Self { format, overwrite, compare, settings, look, weights: nets.iter().map(weights_digest).collect() }
     }
 
     pub fn standing(&self, stored: &StoredResult, identity: &Identity, format: Format) -> Standing {
-        let Settings { strength, crop } = self.settings;
+        let Settings { strength, crop, .. } = self.settings;
         let (is_whole, has_crop, its_strength) = match &stored.origin {
             Origin::Recorded(record) => (record.covers(None), record.covers(crop), Some(record.strength)),
             &Origin::Unrecorded { pixels, strength } => {
@@ -65,7 +67,8 @@ impl Wanted {
             other_model.map(|record| format!("the model {:?}, weights {}", record.model, record.weights)),
             (!stored.is_in(format)).then(|| "another format".to_owned()),
         ];
-        let differences: Vec<String> = differences.into_iter().flatten().collect();
+        let look = stored.record().map(|record| record.look.clone()).unwrap_or_default().differences(&self.look);
+        let differences: Vec<String> = differences.into_iter().chain(look).flatten().collect();
         if differences.is_empty() { Standing::Done } else { Standing::Differs(differences.join(", ")) }
     }
 }

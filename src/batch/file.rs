@@ -179,7 +179,9 @@ impl<'a> Pipeline<'a> {
             }
             None => pending.stored(spare),
         };
-        stored.and_then(|(raster, tags)| Photo::new(raster, tags, fingerprint.clone()))
+        stored.and_then(|(raster, tags)| {
+            Photo::new(raster, tags, fingerprint.clone(), self.batch.dark.as_ref().map(|dark| &*dark.0))
+        })
     }
 
     /// Stops the batch, since every other file would be denoised only to fail in the same way. The first alone says why.

@@ -43,7 +43,7 @@ use self::{choose::Criteria, claim::Wanted, plan::Plan, search::Search, watch::W
 use crate::{
     Net, Options,
     raw::{
-        Format, Settings,
+        DarkFrame, Format, Settings,
         error::{Result, setting},
     },
 };
@@ -61,6 +61,7 @@ pub struct Batch {
     output: Option<PathBuf>,
     format: Option<Format>,
     settings: Settings,
+    dark: Option<DarkFrame>,
     recursive: bool,
     overwrite: bool,
     compare: bool,
@@ -119,9 +120,14 @@ impl Batch {
         Self { format: Some(format), ..self }
     }
 
-    /// The strength and crop for every photo.
+    /// The settings for every photo.
     pub fn settings(self, settings: Settings) -> Self {
         Self { settings, ..self }
+    }
+
+    /// A dark frame to subtract from every photo. A photo from another camera, or of another size, fails.
+    pub fn dark(self, dark: DarkFrame) -> Self {
+        Self { dark: Some(dark), ..self }
     }
 
     /// Whether to search subfolders too. Their tree is mirrored in the output folder.
@@ -175,6 +181,7 @@ impl Batch {
         }
         let single = plan::single_file(self)?;
         let wanted = Wanted::new(self, self.format.or(single.and_then(Format::from_path)).unwrap_or_default(), nets);
+        self.settings.check_format(wanted.format)?;
         let hint = search::needs_recursion(self).map(|folder| {
             format!("{} has raw files only in its subfolders: add -r (--recursive) to search them", folder.display())
         });

@@ -20,7 +20,7 @@ use super::{
     strays,
 };
 use crate::raw::{
-    Format,
+    DarkFrame, Format,
     error::{RawError, Result, setting},
     provenance::{Fingerprint, Stored},
 };
@@ -113,6 +113,11 @@ pub fn new(batch: &Batch, mut search: Search, single: Option<&Path>, wanted: &Wa
     let choose = |(at, sidecars): (usize, Vec<PathBuf>)| {
         let Found { path, fault, .. } = &inputs[at].found;
         let is_moot = fault.is_some() || batch.is_stopped();
+        let is_dark =
+            |dark: &DarkFrame| identify(path).is_some_and(|own| dark.0.sources.contains(&own.fingerprint.data));
+        if !is_moot && batch.inputs != std::slice::from_ref(path) && batch.dark.as_ref().is_some_and(is_dark) {
+            return (at, Ok(Choice::PassedOver("it is a dark frame".into())), sidecars);
+        }
         (at, if is_moot { Ok(Choice::Wanted(None)) } else { batch.criteria.choose(path, &sidecars) }, sidecars)
     };
     let mut chosen = Vec::new();

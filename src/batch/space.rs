@@ -22,10 +22,11 @@ pub fn estimate(header: &Header, batch: &Batch, format: Format) -> u64 {
     /// A picture under this has more detail in each pixel.
     const SMALL_PIXELS: usize = 1_000_000;
     const TAG_BYTES: f64 = 4000.0;
+    const COMPACT_SHARE: f64 = 0.57;
 
     let crop = batch.settings.crop.map(|crop| crop.width.saturating_mul(crop.height));
     let pixels = crop.unwrap_or(usize::MAX).min(header.pixels) as f64;
-    let noise = f64::from(1.0 - batch.settings.strength).sqrt();
+    let noise = f64::from(1.0 - batch.settings.removed()).sqrt();
     let previews = 3.0 * pixels.min(THUMBNAIL_PIXELS) + 0.1 * pixels.min(PREVIEW_PIXELS);
     let sample = if header.pixels < SMALL_PIXELS { 1.25 } else { 0.92 + 0.4 * noise };
     let result = match format {
@@ -36,6 +37,7 @@ pub fn estimate(header: &Header, batch: &Batch, format: Format) -> u64 {
         Format::Jpeg => (0.15 + 0.4 * noise) * pixels,
         Format::Png => (0.7 + noise) * pixels,
     };
+    let result = if batch.settings.compact { COMPACT_SHARE * result } else { result };
     let comparison = if batch.compare { 2.4 * crop.map_or(pixels.min(COMPARED_PIXELS), |_| pixels) } else { 0.0 };
     (result + comparison + TAG_BYTES) as u64
 }

@@ -10,6 +10,7 @@ use super::{
     dng::Levels,
     error::{RawError, Result},
     highlights, hot_pixels, memory,
+    mix::Mix,
     provenance::Record,
     raster::{Dimensions, with_samples},
     tiff::{Value, tag},
@@ -33,6 +34,14 @@ impl<B: Backend> Network for &Denoiser<B> {
     }
 }
 
+/// A network's RGB for the part of a photo that it covered.
+#[derive(Clone)]
+struct Answer {
+    covered: Region,
+    scale: Scale,
+    pixels: Vec<u16>,
+}
+
 impl Photo {
     /// Denoises and demosaics the photo. The network must be of a kind that [`Sensor::networks`] names.
     pub fn denoise<B: Backend>(&self, mut denoiser: &Denoiser<B>, settings: &Settings) -> Result<Denoised> {
@@ -47,29 +56,52 @@ impl Photo {
         mut pixels: Vec<u16>,
     ) -> Result<Denoised> {
         let region = settings.region(self)?;
-        if !self.sensor().networks().contains(&network.net().kind()) {
-            return Err(RawError::NoNetwork { sensor: self.sensor() });
-        }
-        let covered = self.covered(region, settings.strength);
+        let (covered, scale) = (self.covered(region, settings), Scale::of(self, settings.removed()));
+        self.check_network(network.net())?;
         memory::refit(&mut pixels, covered.width * covered.height * 3)?;
         if settings.strength > 0.0 {
-            self.run(network, covered, Scale::of(self, settings.strength), &mut pixels)?;
+            self.run(network, covered, scale, &mut pixels)?;
         }
-        let mut picture = self.finish(region, pixels, settings.strength);
-        let size = [self.width(), self.height()];
-        let record = Record::new(&self.fingerprint, size, region, network.net(), settings.strength);
-        picture.tags.root.set(tag::SOFTWARE, Value::text(record.to_software()));
+        let mut picture = self.finish(region, Answer { covered, scale, pixels }, settings);
+        picture.tags.root.set(tag::SOFTWARE, Value::text(self.record(region, network.net(), settings).to_software()));
         Ok(picture)
+    }
+
+    /// A part of the photo at each of several grains, from one run of the network.
+    pub(super) fn at_grains(
+        &self,
+        network: &mut impl Network,
+        region: Region,
+        grains: &[f32],
+    ) -> Result<Vec<Denoised>> {
+        let (covered, scale) = (self.covered(region, &Settings::new().grain(1.0)), Scale::of(self, 0.0));
+        self.check_network(network.net())?;
+        let mut pixels = memory::zeroed(covered.width * covered.height * 3)?;
+        self.run(network, covered, scale, &mut pixels)?;
+        let answer = Answer { covered, scale, pixels };
+        Ok(grains.iter().map(|&grain| self.finish(region, answer.clone(), &Settings::new().grain(grain))).collect())
     }
 
     /// A part of the photo as a strength of 0 gives it.
     pub(super) fn plain(&self, region: Region) -> Result<Denoised> {
-        Ok(self.finish(region, memory::zeroed(region.width * region.height * 3)?, 0.0))
+        let pixels = memory::zeroed(region.width * region.height * 3)?;
+        let answer = Answer { covered: region, scale: Scale::of(self, 0.0), pixels };
+        Ok(self.finish(region, answer, &Settings::new().strength(0.0)))
+    }
+
+    pub(super) fn record(&self, region: Region, net: &Net, settings: &Settings) -> Record {
+        let (size, look) = ([self.width(), self.height()], settings.look(self.dark.as_deref()));
+        Record::new(&self.fingerprint, size, region, net, settings.strength, look)
+    }
+
+    fn check_network(&self, net: &Net) -> Result<()> {
+        let sensor = self.sensor();
+        if sensor.networks().contains(&net.kind()) { Ok(()) } else { Err(RawError::NoNetwork { sensor }) }
     }
 
     /// What the network must cover for a region. Hot pixels around it are mixed into its edge unless they are found.
-    fn covered(&self, region: Region, strength: f32) -> Region {
-        let margin = if 0.0 < strength && strength < 1.0 { hot_pixels::CONTEXT } else { 0 };
+    fn covered(&self, region: Region, settings: &Settings) -> Region {
+        let margin = if settings.strength > 0.0 && settings.removed() < 1.0 { hot_pixels::CONTEXT } else { 0 };
         let (x, y) = (region.x.saturating_sub(margin), region.y.saturating_sub(margin));
         let (right, bottom) = (region.x + region.width + margin, region.y + region.height + margin);
         Region { x, y, width: right.min(self.width()) - x, height: bottom.min(self.height()) - y }
@@ -116,10 +148,9 @@ impl Photo {
         Ok(())
     }
 
-    /// Everything after the network, whose RGB of what it covered is in `pixels`.
-    fn finish(&self, region: Region, mut pixels: Vec<u16>, strength: f32) -> Denoised {
-        let (scale, channels) = (Scale::of(self, strength), self.filter.colours());
-        let covered @ Region { x, y, width, height } = self.covered(region, strength);
+    /// Everything after the network.
+    fn finish(&self, region: Region, Answer { covered, scale, mut pixels }: Answer, settings: &Settings) -> Denoised {
+        let (Region { x, y, width, height }, channels) = (covered, self.filter.colours());
         if channels == 1 {
             // Each site keeps the colour that it passed for: the other two are interpolated, and so less sharp.
             for at in 0..pixels.len() / 3 {
@@ -127,18 +158,15 @@ impl Photo {
             }
             pixels.truncate(pixels.len() / 3);
         }
-        if strength < 1.0 {
-            let mended = if strength > 0.0 { hot_pixels::find(self, covered, &pixels, scale) } else { Vec::new() };
-            Dimensions { width, height, channels }
-                .crop(&mut pixels, Region { x: region.x - x, y: region.y - y, ..region });
-            demosaic::for_each_mended_pixel(self, &mended, region, &mut pixels, |pixel, plain| {
-                for (sample, plain) in pixel.iter_mut().zip(plain) {
-                    *sample = scale.count(plain * (1.0 - strength) + scale.share(*sample) * strength);
-                }
-            });
+        let (has_noise, has_run) = (settings.removed() < 1.0, settings.strength > 0.0);
+        let mended = if has_noise && has_run { hot_pixels::find(self, covered, &pixels, scale) } else { Vec::new() };
+        Dimensions { width, height, channels }.crop(&mut pixels, Region { x: region.x - x, y: region.y - y, ..region });
+        if has_noise {
+            let mix = Mix::new(self, settings, scale);
+            demosaic::for_each_mended_pixel(self, &mended, region, &mut pixels, |pixel, plain| mix.apply(pixel, plain));
         }
         highlights::restore(self, region, &mut pixels, scale);
-        Denoised::new(self, region, pixels, strength)
+        Denoised::new(self, region, pixels, scale, settings)
     }
 }
 

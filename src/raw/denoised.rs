@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{
-    Photo,
+    Photo, Settings,
     dng::Shading,
     filter::Filter,
     raster::{Count, Dimensions, Samples},
@@ -28,9 +28,10 @@ impl Scale {
     const LEAST_RANGE: f32 = 48_000.0;
 
     /// Where it can be, the range is a whole multiple of the source's, so that the darkest counts stay exact.
-    pub fn of(photo: &Photo, strength: f32) -> Self {
+    /// `removed` is the share of the noise that the result is without.
+    pub fn of(photo: &Photo, removed: f32) -> Self {
         let ([least, clean, noisy], top) = (Self::ROOM, f32::from(u16::MAX));
-        let most = (noisy + (clean - noisy) * strength).round();
+        let most = (noisy + (clean - noisy) * removed).round();
         if let Samples::Float(_) = photo.raster.samples {
             return Self { black: most as u16, white: u16::MAX };
         }
@@ -63,10 +64,12 @@ pub struct Denoised {
     pub(super) shown: Region,
     pub(super) filter: Filter,
     pub(super) tags: Tags,
+    /// Whether a DNG of it is to be compact.
+    pub(super) compact: bool,
 }
 
 impl Denoised {
-    pub(super) fn new(photo: &Photo, region: Region, samples: Vec<u16>, strength: f32) -> Self {
+    pub(super) fn new(photo: &Photo, region: Region, samples: Vec<u16>, scale: Scale, settings: &Settings) -> Self {
         let Region { x, y, width, height } = region;
         let shape = Dimensions { width, height, channels: samples.len() / (width * height) };
         let (mut tags, mut shown) = (photo.tags.clone(), photo.default_crop());
@@ -77,9 +80,9 @@ impl Denoised {
             tags.raw.values.extend(gains.map(|gains| (tag::OPCODES_3, gains)));
             shown = None;
         }
-        tags.note_denoising(strength);
-        let (scale, filter) = (Scale::of(photo, strength), photo.filter.shifted(x, y));
-        Self { shape, samples, scale, region, shown: shown.unwrap_or(shape.whole()), filter, tags }
+        tags.note_denoising(settings.strength);
+        let (filter, compact) = (photo.filter.shifted(x, y), settings.compact);
+        Self { shape, samples, scale, region, shown: shown.unwrap_or(shape.whole()), filter, tags, compact }
     }
 
     /// The width in pixels, before any rotation.

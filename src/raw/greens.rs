@@ -9,6 +9,7 @@ use super::{
     dng::Levels,
     filter::Filter,
     raster::{Count, Dimensions, Raster, with_samples},
+    statistics::median,
 };
 
 /// The split is measured in square cells: this many along the longer side, unless they would be smaller than the least.
@@ -49,13 +50,6 @@ impl Split {
     fn differs_from(self, usual: f32) -> bool {
         (self.value - usual).abs() > LEAST_SPLIT.max(ERRORS * self.error)
     }
-}
-
-fn median(values: impl Iterator<Item = f32>) -> Option<f32> {
-    let mut values: Vec<f32> = values.collect();
-    let (middle, is_even) = (values.len().checked_sub(1)? / 2, values.len().is_multiple_of(2));
-    let (_, &mut low, above) = values.select_nth_unstable_by(middle, f32::total_cmp);
-    Some(if is_even { (low + above.iter().copied().fold(f32::MAX, f32::min)) / 2.0 } else { low })
 }
 
 /// Moves each green halfway to the other, so that their mean stays. Clipped sites stay too.

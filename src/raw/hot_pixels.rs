@@ -1,4 +1,5 @@
-//! Finds the stuck and dead sites that the network has removed, so that a lower strength does not mix them back in.
+//! Finds the stuck and dead sites that the network has removed, so that grain or a lower strength does not bring
+//! them back.
 
 use rayon::prelude::*;
 

@@ -16,6 +16,7 @@ mod bmff;
 mod clipping;
 mod colour;
 mod conform;
+mod dark;
 mod demo;
 mod demosaic;
 pub(crate) mod denoise;
@@ -30,6 +31,8 @@ mod hot_pixels;
 mod ljpeg;
 mod maker;
 pub(crate) mod memory;
+mod mix;
+mod offsets;
 pub(crate) mod output;
 pub(crate) mod photo;
 mod plateau;
@@ -39,17 +42,20 @@ mod save;
 mod sensor;
 mod settings;
 pub(crate) mod source;
+mod statistics;
 mod survey;
 pub(crate) mod tags;
 pub(crate) mod text;
 pub(crate) mod tiff;
 #[cfg(feature = "train")]
 mod training;
+mod trial;
 pub(crate) mod xmp;
 
 pub use crate::batch::{
     Batch, Event, Outcome, PassedOver, Report, Shard, Space, Stages, Summary, Written, serve_decoder,
 };
+pub use dark::DarkFrame;
 #[doc(hidden)]
 pub use demo::{Demo, demo};
 pub use denoised::Denoised;
@@ -58,6 +64,7 @@ pub use output::Format;
 pub use photo::Photo;
 pub use sensor::Sensor;
 pub use settings::Settings;
+pub use trial::Trial;
 #[cfg(feature = "train")]
 pub(crate) use {
     crate::batch::is_raw,

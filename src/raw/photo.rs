@@ -11,6 +11,7 @@ use super::{
     error::Result,
     filter::Filter,
     greens, maker,
+    offsets::{Dark, Sites},
     provenance::{Fingerprint, Identity},
     raster::{Dimensions, Raster, Samples},
     source::Source,
@@ -26,6 +27,8 @@ pub struct Photo {
     pub(super) clipping: Clipping,
     pub(crate) tags: Tags,
     pub(super) fingerprint: Fingerprint,
+    /// The digest of the dark frames that were subtracted.
+    pub(super) dark: Option<String>,
 }
 
 impl Photo {
@@ -37,19 +40,32 @@ impl Photo {
     /// panics are caught, but a crafted maker's note can exhaust memory.
     /// [`Batch::isolate`](super::Batch::isolate) contains that too.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Pending::new(Source::open(path.as_ref())?)?.decode(Vec::new())
+        Pending::new(Source::open(path.as_ref())?)?.decode(None)
     }
 
     /// As [`open`](Self::open), for a file in memory.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Pending::new(Source::Memory(bytes))?.decode(Vec::new())
+        Pending::new(Source::Memory(bytes))?.decode(None)
     }
 
     /// From a stored picture and the DNG tags that explain it.
-    pub(crate) fn new(mut raster: Raster, mut tags: Tags, fingerprint: Fingerprint) -> Result<Self> {
+    pub(crate) fn new(
+        mut raster: Raster,
+        mut tags: Tags,
+        fingerprint: Fingerprint,
+        dark: Option<&Dark>,
+    ) -> Result<Self> {
         let filter = Filter::read(&tags.raw, raster.shape.channels)?;
         let coarse = tags.raw.whole(tag::BITS) == Some(8);
-        let mut levels = dng::linearise(&mut raster, &tags.raw, &filter)?;
+        let (mut levels, banding) = dng::linearise(&mut raster, &tags.raw, &filter)?;
+        let dark = dark.map(|dark| dark.suit(raster.shape, &filter, &mut tags, &fingerprint).map(|gain| (dark, gain)));
+        let (dark, stated) = (dark.transpose()?, levels);
+        // After the clipping is found, which offsets would blur, and before any gain.
+        let remove_offsets = |raster: &mut Raster, levels: &Levels, clipping: &Clipping| {
+            let mut sites = Sites::new(raster, &filter, stated, |y| clipping.limits(&filter, levels, y));
+            sites.remove_banding(&banding);
+            dark.into_iter().for_each(|(dark, glow_gain)| dark.master.subtract(&mut sites, glow_gain));
+        };
         tags.forget_storage();
         if filter.sensor != Sensor::Monochrome {
             colour::complete(&mut tags.root, maker::known_matrices);
@@ -58,8 +74,11 @@ impl Photo {
         conform::drop_invalid(&mut tags, result);
         // Opcodes are made for the stated white, so it stays where they are more than gains that are passed on.
         let mut hints = Hints { neutral: Colour::read(&tags.root).neutral, coarse, most_reach: 1.0 };
-        if dng::second_list_changes_values(&tags.raw)? {
-            Clipping::find(&mut raster, &filter, &mut levels, hints).whiten(&mut raster, &filter, &levels);
+        let has_opcodes = dng::second_list_changes_values(&tags.raw)?;
+        if has_opcodes {
+            let clipping = Clipping::find(&mut raster, &filter, &mut levels, hints);
+            clipping.whiten(&mut raster, &filter, &levels);
+            remove_offsets(&mut raster, &levels, &clipping);
             dng::apply_second_list(&mut raster, &mut tags.raw, &filter)?;
         }
         let shading = Shading::read(&tags.raw, result);
@@ -69,9 +88,20 @@ impl Photo {
             None => tags.raw.remove(&[tag::OPCODES_2, tag::OPCODES_3]),
         }
         let clipping = Clipping::find(&mut raster, &filter, &mut levels, hints);
+        if !has_opcodes {
+            remove_offsets(&mut raster, &levels, &clipping);
+        }
         tags.expose(clipping.reach);
         greens::even_out(&mut raster, &filter, &levels, &clipping);
-        Ok(Self { raster, filter, levels, clipping, tags, fingerprint })
+        Ok(Self {
+            raster,
+            filter,
+            levels,
+            clipping,
+            tags,
+            fingerprint,
+            dark: dark.map(|(dark, _)| dark.digest.clone()),
+        })
     }
 
     /// The width in pixels, before any rotation.
@@ -87,6 +117,11 @@ impl Photo {
     /// How it samples colour, which decides the kind of network that it needs.
     pub fn sensor(&self) -> Sensor {
         self.filter.sensor
+    }
+
+    /// What could not be read of its tags, and how its dark frame's exposure differs from its own.
+    pub fn warnings(&self) -> &[String] {
+        &self.tags.lost
     }
 
     /// The part that the camera means to be shown, if it names one that exists.
@@ -166,8 +201,8 @@ impl<'a> Pending<'a> {
         }
     }
 
-    pub fn decode(self, spare: Vec<u16>) -> Result<Photo> {
+    pub fn decode(self, dark: Option<&Dark>) -> Result<Photo> {
         let fingerprint = self.identity()?.fingerprint;
-        self.stored(spare).and_then(|(raster, tags)| Photo::new(raster, tags, fingerprint))
+        self.stored(Vec::new()).and_then(|(raster, tags)| Photo::new(raster, tags, fingerprint, dark))
     }
 }

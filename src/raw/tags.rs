@@ -78,7 +78,7 @@ pub(crate) struct Tags {
     pub raw: Directory,
     pub exif: Directory,
     pub gps: Directory,
-    /// What could not be read, and why.
+    /// What could not be read or put right, and why.
     pub lost: Vec<String>,
 }
 

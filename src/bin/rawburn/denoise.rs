@@ -19,6 +19,7 @@ use crate::{
     choices,
     engine::{EngineArgs, print_warnings_of},
     interrupt::{INTERRUPTED, stop_on_interrupt},
+    look::LookArgs,
     print::{pretty, remark, say},
     summary::{self, Tally},
 };
@@ -38,7 +39,8 @@ Examples:
   rawburn denoise shoot -r --min-rating 3 --min-iso 1600 --dry-run
   rawburn denoise tethered --watch -o clean        each photo as it arrives
   rawburn denoise IMG_0001.CR3 -o share.jpg        a picture to share
-  rawburn denoise IMG_0001.CR3 --crop 2000,1500,800,600 --compare --strength 0.8 -o trial.png
+  rawburn trial IMG_0001.CR3                       a contact sheet, to choose --grain by
+  rawburn denoise night --dark darks/*.CR3 --grain 0.25 --compact
   rawburn denoise IMG_0001.CR3 --model rawnind     after `rawburn models install rawnind`";
 
 #[derive(clap::Args)]
@@ -68,7 +70,9 @@ pub struct Args {
     /// The kind of file to write [default: by the extension of -o, or else dng]
     #[arg(long, value_parser = choices::format(), ignore_case = true)]
     format: Option<Format>,
-    /// How much of the noise to remove, from 0 to 1
+    #[command(flatten)]
+    look: LookArgs,
+    /// How much of the noise to remove, from 0 to 1. What stays has its colour; see --grain
     #[arg(long, value_name = "0..1", default_value_t = 1.0, allow_negative_numbers = true)]
     strength: f32,
     /// Denoise this part alone, in pixels of the photo before any rotation
@@ -109,7 +113,7 @@ fn parse_crop(text: &str) -> Result<Region, &'static str> {
 impl Args {
     fn batch(&self) -> Result<Batch> {
         let settings = self.crop.into_iter().fold(Settings::new().strength(self.strength), Settings::crop);
-        let mut batch = Batch::new(&self.inputs).settings(settings);
+        let mut batch = Batch::new(&self.inputs).settings(self.look.apply(settings));
         batch = batch.recursive(self.recursive).overwrite(self.overwrite).compare(self.compare);
         batch = self.output.iter().fold(batch, Batch::output);
         batch = self.format.into_iter().fold(batch, Batch::format);
@@ -117,6 +121,7 @@ impl Args {
         batch = self.files_from.iter().try_fold(batch, Batch::files_from)?;
         batch = self.min_iso.into_iter().fold(batch, Batch::min_iso);
         batch = self.min_rating.into_iter().fold(batch, Batch::min_rating);
+        batch = self.look.dark.open()?.into_iter().fold(batch, Batch::dark);
         batch = batch.dry_run(self.dry_run).watch(self.watch);
         Ok(match std::env::current_exe() {
             Ok(program) => batch.isolate([program.into_os_string(), DECODER_ARGUMENT.into()]),

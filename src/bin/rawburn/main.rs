@@ -14,6 +14,7 @@ mod engine;
 mod eval;
 mod infer;
 mod interrupt;
+mod look;
 #[cfg(feature = "train")]
 mod material;
 mod models;
@@ -24,6 +25,7 @@ mod store;
 mod summary;
 #[cfg(feature = "train")]
 mod train;
+mod trial;
 
 use std::{ffi::OsString, path::Path, process::ExitCode};
 
@@ -44,6 +46,8 @@ struct Cli {
 enum Command {
     /// Denoise raw files, or folders of them
     Denoise(denoise::Args),
+    /// Write a contact sheet of a few crops, to choose a grain and a model by
+    Trial(trial::Args),
     /// Denoise a drawn scene, and write a before/after picture
     Demo(demo::Args),
     /// Offer this machine's device to `denoise --remote`
@@ -106,6 +110,7 @@ fn run(command: Command) -> Result<ExitCode> {
     interrupt::watch()?;
     match command {
         Command::Denoise(args) => denoise::run(&args),
+        Command::Trial(args) => trial::run(&args),
         Command::Demo(args) => demo::run(&args),
         #[cfg(feature = "remote")]
         Command::Serve(args) => serve::run(&args),

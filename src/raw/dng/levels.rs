@@ -2,7 +2,10 @@
 
 use rayon::prelude::*;
 
-use super::{masked, opcodes};
+use super::{
+    banding::{Banding, Margins},
+    masked, opcodes,
+};
 use crate::{
     Region,
     raw::{
@@ -43,9 +46,10 @@ impl Levels {
     }
 }
 
-/// Leaves the visible area in `raster` and gives its levels. Counts stay as they are unless the file needs more than
-/// four levels or has opcodes in list 2 that change values, which are then ready to be applied.
-pub fn linearise(raster: &mut Raster, raw: &Directory, filter: &Filter) -> Result<Levels> {
+/// Leaves the visible area in `raster` and gives its levels, and the banding of its margins. Counts stay as they are
+/// unless the file needs more than four levels or has opcodes in list 2 that change values, which are then ready to be
+/// applied.
+pub fn linearise(raster: &mut Raster, raw: &Directory, filter: &Filter) -> Result<(Levels, Banding)> {
     let stated_white = default_white(raw);
     let area = active_area(raw, raster.shape)?;
     opcodes::apply_first_list(raster, raw, filter)?;
@@ -68,18 +72,26 @@ pub fn linearise(raster: &mut Raster, raw: &Directory, filter: &Filter) -> Resul
         black.size = Dimensions { width: side, height: side, ..shape };
         black.pattern = measured[..black.size.len()].to_vec();
     }
-    raster.crop(area);
     let range = darkest_white - highest(&black.pattern) - highest(&black.by_row) - highest(&black.by_column);
     if range <= darkest_white.abs() * 1e-4 || range < 1e-20 {
         return Err(damaged("its black level is not below its white level"));
     }
+    let lowest = black.pattern.iter().copied().fold(f32::MAX, f32::min);
+    let declared = masked::declared(raster, raw);
+    let margins = Margins { raster, visible: area, declared, black: [lowest, highest(&black.pattern)], range };
+    // A file that states an offset for each line has had its margins measured already.
+    let banding = Banding {
+        rows: if black.by_row.is_empty() { margins.rows() } else { Vec::new() },
+        columns: if black.by_column.is_empty() { margins.columns() } else { Vec::new() },
+    };
+    raster.crop(area);
 
     let whole = matches!(raster.samples, Samples::Whole(_));
     if whole
         && !opcodes::second_list_changes_values(raw)?
         && let Some(black) = black.by_slot(shape.channels)
     {
-        return Ok(Levels { black, white: std::array::from_fn(|slot| white(slot % shape.channels)) });
+        return Ok((Levels { black, white: std::array::from_fn(|slot| white(slot % shape.channels)) }, banding));
     }
     raster.floats()?.par_chunks_mut(shape.row_len()).enumerate().for_each(|(y, row)| {
         for (x, pixel) in row.chunks_mut(shape.channels).enumerate() {
@@ -89,7 +101,7 @@ pub fn linearise(raster: &mut Raster, raw: &Directory, filter: &Filter) -> Resul
             }
         }
     });
-    Ok(Levels::UNIT)
+    Ok((Levels::UNIT, banding))
 }
 
 fn default_white(raw: &Directory) -> f32 {

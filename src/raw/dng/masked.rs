@@ -58,7 +58,8 @@ pub fn black(raster: &Raster, raw: &Directory, visible: Region, stated: [f32; 4]
     (fits && is_unlit).then(|| std::array::from_fn(|slot| dark[slot % slots].mean))
 }
 
-fn declared(raster: &Raster, raw: &Directory) -> Vec<Region> {
+/// The areas that the file calls masked.
+pub fn declared(raster: &Raster, raw: &Directory) -> Vec<Region> {
     let edges = raw.get(tag::MASKED_AREAS).into_iter().flat_map(|edges| edges.numbers().take(4 * MOST_AREAS));
     let edges: Vec<usize> = edges.map(|edge| edge as usize).collect();
     let area = |&[y, x, bottom, right]: &[usize; 4]| Region {

@@ -1,6 +1,7 @@
 //! Reads a DNG, and takes any stored picture with DNG tags through the stages that make it linear.
 
 mod bad_pixels;
+mod banding;
 pub mod big_tables;
 mod blocks;
 mod codec;
@@ -12,6 +13,7 @@ mod opcode_list;
 mod opcodes;
 mod shading;
 
+pub use banding::Banding;
 pub use levels::{HIGHEST_SHARE, Levels, linearise};
 pub use opcode_list::needed_version;
 pub use opcodes::{apply_second_list, second_list_changes_values};

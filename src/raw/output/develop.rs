@@ -27,7 +27,7 @@ pub fn to_16_bits(linear: f32) -> u16 {
     CURVE[usize::from(u16::nearest(linear * f32::from(u16::MAX)))]
 }
 
-fn to_8_bits(linear: f32) -> u8 {
+pub fn to_8_bits(linear: f32) -> u8 {
     ((u32::from(to_16_bits(linear)) + 128) / 257) as u8
 }
 

@@ -2,44 +2,68 @@
 
 use std::io::{self, Seek, Write};
 
-use super::{develop::View, viewing};
-use crate::{
-    Region,
-    raw::{
-        Denoised,
-        dng::{big_tables, needed_version},
-        filter::describe_mosaic,
-        ljpeg::Encoder,
-        raster::Dimensions,
-        tags::Tags,
-        tiff::{Directory, Value, Writer, kind, tag},
-    },
+use super::{compact::Curve, develop::View, tiles::Tiles, viewing};
+use crate::raw::{
+    Denoised,
+    dng::{big_tables, needed_version},
+    filter::describe_mosaic,
+    raster::Dimensions,
+    tags::Tags,
+    tiff::{Directory, Value, Writer, kind, tag},
 };
-
-/// The side of a tile, whose differences then fit a core's second-level cache.
-const TILE: usize = 256;
-
-/// darktable ignores the black level of a picture with three channels, which turns its shadows magenta, but it does
-/// measure black in masked margins. So this many rows of black lie below the visible area.
-const MASKED_ROWS: usize = 2;
 
 const THUMBNAIL_SIDE: usize = 256;
 const PREVIEW_SIDE: usize = 1024;
 const PREVIEW_QUALITY: u8 = 85;
 
+/// In a small photo the previews are much of the file, so a compact one has these shares of their sides.
+const COMPACT_THUMBNAIL: f32 = 0.5;
+const COMPACT_PREVIEW: f32 = 0.625;
+
+/// About what the directories take that are written here.
+const OWN_TAG_BYTES: usize = 1500;
+
 /// The oldest version that has opcodes and floats, and so every tag that is written here by name.
 const VERSION: [u8; 4] = [1, 4, 0, 0];
 const NEWEST_VERSION: [u8; 4] = [1, 7, 1, 0];
 
+/// The bytes, width and height of each.
+struct Previews {
+    jpeg: (Vec<u8>, usize, usize),
+    thumbnail: (Vec<u8>, usize, usize),
+}
+
+impl Previews {
+    fn new(view: &View, jpeg_side: usize, thumbnail_side: usize) -> io::Result<Self> {
+        let (bytes, width, height) = view.reduced(jpeg_side)?;
+        let jpeg = (viewing::plain_jpeg(&bytes, width, height, PREVIEW_QUALITY)?, width, height);
+        Ok(Self { jpeg, thumbnail: view.reduced(thumbnail_side)? })
+    }
+}
+
 pub fn write<W: Write + Seek + Send>(picture: &Denoised, mosaic: bool, sink: W) -> io::Result<()> {
     let mut writer = picture.tags.begin(sink)?;
     let view = View::as_stored(picture);
-    let preview = || {
-        let (bytes, width, height) = view.reduced(PREVIEW_SIDE)?;
-        io::Result::Ok((viewing::plain_jpeg(&bytes, width, height, PREVIEW_QUALITY)?, width, height))
+    let (grid, longer) = (Tiles::new(picture, mosaic), view.width.max(view.height));
+    let (raw, previews) = if picture.compact {
+        let side = |usual: usize, share: f32| (usual.min(longer) as f32 * share).ceil() as usize;
+        let previews =
+            Previews::new(&view, side(PREVIEW_SIDE, COMPACT_PREVIEW), side(THUMBNAIL_SIDE, COMPACT_THUMBNAIL))?;
+        let Tags { root, raw, exif, gps, .. } = &picture.tags;
+        let tags = [root, raw, exif, gps].into_iter().flat_map(|directory| directory.values.values());
+        let tags = OWN_TAG_BYTES + 8 * grid.count() + tags.map(|value| 12 + value.bytes.len()).sum::<usize>();
+        let (jpeg, thumbnail) = (previews.jpeg.0.len(), previews.thumbnail.0.len());
+        // A JPEG grows at least as fast as its side.
+        let usual = (jpeg as f32 / COMPACT_PREVIEW + thumbnail as f32 / COMPACT_THUMBNAIL.powi(2)) as usize;
+        let bytes = |curve: Option<&Curve>| tags + grid.likely_bytes(curve) + curve.map_or(usual, |_| jpeg + thumbnail);
+        (write_raw(picture, &grid, Some(Curve::fit(picture.scale, bytes)), &mut writer), Ok(previews))
+    } else {
+        rayon::join(
+            || write_raw(picture, &grid, None, &mut writer),
+            || Previews::new(&view, PREVIEW_SIDE, THUMBNAIL_SIDE),
+        )
     };
-    let (raw, preview) = rayon::join(|| write_raw(picture, mosaic, &mut writer), preview);
-    let (raw, (jpeg, width, height)) = (raw?, preview?);
+    let (raw, Previews { jpeg: (jpeg, width, height), thumbnail }) = (raw?, previews?);
 
     let mut preview = write_preview(&mut writer, &jpeg, width, height, tag::JPEG)?;
     preview.set(tag::YCBCR_COEFFICIENTS, Value::fractions(kind::RATIONAL, [0.299, 0.587, 0.114]));
@@ -49,7 +73,7 @@ pub fn write<W: Write + Seek + Send>(picture: &Denoised, mosaic: bool, sink: W) 
     preview.set(tag::REFERENCE_BLACK_WHITE, Value::fractions(kind::RATIONAL, range));
     let below = [writer.directory(&raw)?, writer.directory(&preview)?];
 
-    let (bytes, width, height) = view.reduced(THUMBNAIL_SIDE)?;
+    let (bytes, width, height) = thumbnail;
     let mut root = write_preview(&mut writer, &bytes, width, height, tag::UNCOMPRESSED)?;
     root.set(tag::SUB_IFDS, Value::longs(below));
     let tags = &picture.tags;
@@ -96,41 +120,20 @@ fn write_preview<W: Write + Seek>(
 
 fn write_raw<W: Write + Seek + Send>(
     picture: &Denoised,
-    mosaic: bool,
+    grid: &Tiles,
+    curve: Option<Curve>,
     writer: &mut Writer<W>,
 ) -> io::Result<Directory> {
-    let (channels, visible) = (if mosaic { 1 } else { picture.channels() }, picture.height());
-    let masked = if channels == 3 { MASKED_ROWS } else { 0 };
-    let shape = Dimensions { width: picture.width(), height: visible + masked, channels };
-    let black_row = vec![picture.black(); shape.width * 3];
-    let (width, height) = (tile_width(shape.width, mosaic), shape.height.next_multiple_of(16).min(TILE));
-    let across = shape.width.div_ceil(width);
-    let encode = |index: usize, (encoder, sites): &mut (Encoder, Vec<u16>), out: &mut Vec<u8>| {
-        let (x, y) = (index % across * width, index / across * height);
-        let tile = Region { x, y, width: width.min(shape.width - x), height: height.min(shape.height - y) };
-        let rows = (0..tile.height)
-            .map(|row| picture.samples.get(picture.shape.span(tile, row)).unwrap_or(&black_row[..tile.width * 3]));
-        if !mosaic {
-            return encoder.encode(rows, width, height, shape.channels, out);
-        }
-        sites.clear();
-        for (y, row) in (y..).zip(rows) {
-            let colours: [usize; 6] = std::array::from_fn(|column| picture.filter.colour(x + column, y));
-            sites.extend(
-                row.as_chunks::<3>().0.iter().zip(colours.iter().cycle()).map(|(pixel, &colour)| pixel[colour]),
-            );
-        }
-        // As two components, each site is predicted from one of its own colour.
-        encoder.encode(sites.chunks(tile.width), width / 2, height, 2, out);
-    };
-    let tiles = writer.blocks(across * shape.height.div_ceil(height), encode)?;
+    let (&Tiles { mosaic, shape, width, height, .. }, visible) = (grid, picture.height());
+    let tiles =
+        writer.blocks(grid.count(), |index, scratch, out| grid.encode(index, 1, curve.as_ref(), scratch, out))?;
 
     let mut raw = Directory::image(shape, 16, tag::LINEAR_RAW, tag::JPEG);
     raw.values.extend(picture.tags.raw.values.clone());
     if mosaic {
         describe_mosaic(&mut raw, picture.filter.period(), picture.filter.pattern());
     }
-    if masked > 0 {
+    if shape.height > visible {
         raw.set(tag::ACTIVE_AREA, Value::longs([0, 0, visible, shape.width]));
         raw.set(tag::MASKED_AREAS, Value::longs([visible, 0, shape.height, shape.width]));
     }
@@ -139,16 +142,11 @@ fn write_raw<W: Write + Seek + Send>(
     raw.set(tag::TILE_OFFSETS, Value::longs(tiles.iter().map(|tile| tile.0)));
     raw.set(tag::TILE_BYTES, Value::longs(tiles.iter().map(|tile| tile.1)));
     // 1 x 1 is the default, but RawTherapee misreads three levels if it is stated, and an X-Trans level if it is not.
-    if channels == 1 {
+    if shape.channels == 1 {
         raw.set(tag::BLACK_SIZE, Value::shorts([1, 1]));
     }
+    raw.values.extend(curve.map(|curve| (tag::LINEARIZATION, Value::shorts(curve.table))));
     raw.set(tag::BLACK, Value::shorts(vec![picture.black(); shape.channels]));
     raw.set(tag::WHITE, Value::shorts(vec![picture.white(); shape.channels]));
     Ok(raw)
-}
-
-/// LibRaw misreads a picture of one tile that is wider than it, and a mosaic that is exactly two tiles wide.
-fn tile_width(width: usize, mosaic: bool) -> usize {
-    let tile = width.div_ceil(2).next_multiple_of(16).min(TILE);
-    if mosaic && 2 * tile == width { tile + 16 } else { tile }
 }

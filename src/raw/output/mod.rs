@@ -1,11 +1,15 @@
 //! Writes results.
 
 mod atomic;
+mod compact;
 mod develop;
 mod dng;
 mod editing;
+mod font;
 mod format;
 mod icc;
+pub mod sheet;
+mod tiles;
 mod viewing;
 
 use std::{io::Write, path::Path};

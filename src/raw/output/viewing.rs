@@ -95,14 +95,24 @@ pub fn jpeg(view: &View, sink: &mut dyn Write) -> io::Result<()> {
 }
 
 pub fn png(views: &[View], sink: &mut dyn Write) -> io::Result<()> {
-    /// The signature and the header chunk.
-    const FRONT: usize = 33;
     let (pixels, width) = render(views)?;
-    let mut png = Vec::new();
-    let encoder = PngEncoder::new(&mut png);
-    encoder.write_image(&pixels, width as u32, views[0].height as u32, Rgb8).map_err(io::Error::other)?;
     let (exif, xmp) = metadata(&views[0])?;
     let exif = if let [_, .., after] = views { software_alone(after)? } else { exif };
+    tagged_png(&pixels, width, exif, xmp, sink)
+}
+
+/// 8-bit sRGB in rows of `width` pixels.
+pub fn tagged_png(
+    pixels: &[u8],
+    width: usize,
+    exif: Vec<u8>,
+    xmp: Option<Vec<u8>>,
+    sink: &mut dyn Write,
+) -> io::Result<()> {
+    /// The signature and the header chunk.
+    const FRONT: usize = 33;
+    let (mut png, height) = (Vec::new(), pixels.len() / 3 / width);
+    PngEncoder::new(&mut png).write_image(pixels, width as u32, height as u32, Rgb8).map_err(io::Error::other)?;
     let xmp = xmp.map(|xmp| [&b"XML:com.adobe.xmp\0\0\0\0\0"[..], &xmp].concat());
     sink.write_all(&png[..FRONT])?;
     for (name, body) in [(b"sRGB", Some(vec![0])), (b"eXIf", Some(exif)), (b"iTXt", xmp)] {

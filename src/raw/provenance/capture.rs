@@ -41,6 +41,18 @@ impl Capture {
         fields.flat_map(|field| [field.as_deref().unwrap_or_default(), "\n"]).collect()
     }
 
+    /// The camera's make and model, and its serial number.
+    pub fn camera(&self) -> [Option<&str>; 3] {
+        let [_, _, _, body, camera, make, model] = self.texts.each_ref().map(Option::as_deref);
+        [make, model, body.or(camera)]
+    }
+
+    /// The seconds of exposure and the ISO, where they are known.
+    pub fn exposure(&self) -> [Option<f64>; 2] {
+        let [seconds, _, iso] = self.numbers;
+        [seconds, iso].map(|number| number.filter(|&number| number > 0.0))
+    }
+
     /// Whether both give the same time, and nothing else that both give differs.
     pub fn is_same(&self, other: &Self) -> bool {
         self.has_time() && other.has_time() && !self.contradicts(other)

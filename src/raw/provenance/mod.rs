@@ -6,7 +6,8 @@ mod raw_data;
 mod record;
 mod stored;
 
+pub use capture::Capture;
 pub use identity::{Fingerprint, Identity};
 pub use raw_data::RawData;
-pub use record::{Record, weights_digest};
+pub use record::{Look, Record, weights_digest};
 pub use stored::{Origin, Stored, StoredResult};

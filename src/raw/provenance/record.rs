@@ -26,21 +26,70 @@ pub struct Record {
     pub model: String,
     pub weights: String,
     pub strength: f32,
+    #[serde(flatten)]
+    pub look: Look,
+}
+
+/// The settings that most results do without, and that are then left out.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Look {
+    #[serde(skip_serializing_if = "is_default")]
+    pub grain: f32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub compact: bool,
+    /// A digest of the dark frames.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dark: Option<String>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Look {
+    /// What to call each of its settings that is not as in `wanted`.
+    pub fn differences(&self, wanted: &Self) -> [Option<String>; 3] {
+        let dark = match (&self.dark, &wanted.dark) {
+            (None, _) => "no dark frame",
+            (Some(_), None) => "a dark frame",
+            (Some(_), Some(_)) => "other dark frames",
+        };
+        [
+            (self.grain != wanted.grain).then(|| format!("grain {}", self.grain)),
+            (self.compact != wanted.compact).then(|| if self.compact { "compact" } else { "not compact" }.into()),
+            (self.dark != wanted.dark).then(|| dark.into()),
+        ]
+    }
 }
 
 impl Record {
-    pub fn new(source: &Fingerprint, size: [usize; 2], region: Region, net: &Net, strength: f32) -> Self {
+    pub fn new(source: &Fingerprint, size: [usize; 2], region: Region, net: &Net, strength: f32, look: Look) -> Self {
         // The tag is ASCII.
         let plain = |letter: char| if letter.is_ascii_graphic() || letter == ' ' { letter } else { '?' };
         let model = net.manifest().name.chars().take(MAX_NAME_LETTERS).map(plain).collect();
         let crop = [region.x, region.y, region.width, region.height];
-        Self { version: VERSION, source: source.clone(), size, crop, model, weights: weights_digest(net), strength }
+        Self {
+            version: VERSION,
+            source: source.clone(),
+            size,
+            crop,
+            model,
+            weights: weights_digest(net),
+            strength,
+            look,
+        }
     }
 
     /// Whether it was made of this crop, or with `None` of the whole photo.
     pub fn covers(&self, crop: Option<Region>) -> bool {
         let [width, height] = self.size;
         self.crop == crop.map_or([0, 0, width, height], |crop| [crop.x, crop.y, crop.width, crop.height])
+    }
+
+    /// A contact sheet's record has an empty crop, so that it never passes for a result.
+    pub fn is_of_a_sheet(&self) -> bool {
+        self.crop == [0; 4]
     }
 
     pub fn to_software(&self) -> String {

@@ -1,7 +1,5 @@
 //! [`NetKind`]: what a network takes and gives.
 
-use super::manifest::ColourSpace;
-
 /// The colour of each site of an X-Trans network's cell, in reading order: 0 for red, 1 for green and 2 for blue.
 pub(crate) const XTRANS_COLOURS: [[u8; 6]; 6] = [
     [1, 1, 0, 1, 1, 2],
@@ -63,11 +61,6 @@ impl NetKind {
     /// The values that come out for a cell: RGB for each of its pixels.
     pub(crate) fn head_outputs(self) -> usize {
         3 * self.cell_side() * self.cell_side()
-    }
-
-    /// The colours of a model that does not state its own, which are those of RawNIND's.
-    pub(super) fn usual_colours(self) -> ColourSpace {
-        if self == Self::Linear { ColourSpace::Rec2020 } else { ColourSpace::Camera }
     }
 }
 

@@ -6,7 +6,7 @@ use super::analysis::Analysis;
 use super::dag::Graph;
 use super::error::ModelError;
 use super::kind::NetKind;
-use super::manifest::{Manifest, Stored};
+use super::manifest::{ColourSpace, Manifest, Stored};
 use super::op::Op;
 use super::program::Program;
 
@@ -30,7 +30,9 @@ impl Net {
     /// Analyses and lowers a graph. The manifest has this name, and states nothing else.
     pub(crate) fn new(graph: Graph, name: &str) -> Result<Self, ModelError> {
         let (analysis, program) = (Analysis::of(&graph)?, Program::fused(&graph, usize::MAX));
-        let manifest = Manifest::new(name, analysis.kind.usual_colours());
+        // Those of RawNIND's networks.
+        let colours = if analysis.kind == NetKind::Linear { ColourSpace::Rec2020 } else { ColourSpace::Camera };
+        let manifest = Manifest::new(name, colours);
         Ok(Self { lowered: Arc::new(Lowered { graph, analysis, program, checksum: OnceLock::new() }), manifest })
     }
 

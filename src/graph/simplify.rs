@@ -5,15 +5,21 @@ use super::dag::{Graph, NodeId};
 use super::error::ModelError;
 use super::op::{Binary, Op, Reduction, Unary};
 
+/// The nodes that one convolution takes in. Each copies its weights.
+const MOST_FOLDS: usize = 6;
+
 impl Graph {
     pub fn simplified(&self) -> Result<Self, ModelError> {
         let composed = self.rebuilt(|graph, id, inputs| graph.compose(&self[id].name, &self[id].op, inputs))?;
-        let readers = composed.readers();
+        let (readers, mut folds) = (composed.readers(), vec![0; composed.nodes().len()]);
         composed.rebuilt(|graph, id, inputs| {
             let node = &composed[id];
             // A convolution that others read too is left alone, or its work would be done twice.
-            let folded =
-                if readers[node.inputs[0]].len() == 1 { graph.fold(&node.name, &node.op, inputs[0])? } else { None };
+            let free = readers[node.inputs[0]].len() == 1 && folds[node.inputs[0]] < MOST_FOLDS;
+            let folded = if free { graph.fold(&node.name, &node.op, inputs[0])? } else { None };
+            if folded.is_some() && composed.conv(id).is_none() {
+                folds[id] = folds[node.inputs[0]] + 1;
+            }
             folded.map_or_else(|| graph.push(&node.name, node.op.clone(), inputs), Ok)
         })
     }

@@ -34,7 +34,8 @@ impl Request {
         Self::default()
     }
 
-    /// Asks for a part of the picture. Its pixels are those of a whole run, to within rounding.
+    /// Asks for a part of the picture. Its pixels are those of a whole run, to within rounding, unless the network
+    /// depends on its whole tile, as one that pools globally does.
     pub fn region(self, region: Region) -> Self {
         Self { region: Some(region), ..self }
     }

@@ -183,7 +183,7 @@ impl Convolve<'_> {
                     }
                     let Some((to, row_stride)) = to_pooled else { continue };
                     for (y, x) in [(0, 0), (0, 2), (2, 0), (2, 2)] {
-                        // A maximum may drop a NaN, but the skip keeps it and carries it to the output.
+                        // A maximum may drop a NaN. In a U-Net the skip carries it to the output.
                         let upper = simd.max_f32s(values[y][x], values[y][x + 1]);
                         let lower = simd.max_f32s(values[y + 1][x], values[y + 1][x + 1]);
                         let to = to.add(y / 2 * row_stride + (block * BLOCK + x) / 2 * lanes);

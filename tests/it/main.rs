@@ -10,6 +10,7 @@ mod models;
 mod photos;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod process;
+mod spellings;
 mod support;
 #[cfg(all(feature = "cli", feature = "train", unix))]
 mod terminal;

@@ -228,6 +228,24 @@ fn a_corrupt_onnx_file_is_refused_or_gives_a_valid_network() {
 }
 
 #[test]
+fn a_corrupt_graph_of_any_kind_is_refused_or_gives_a_valid_network() {
+    let (folder, exported) =
+        (TempDir::new().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/goldens/exported"));
+    for name in ["nafnet", "ffdnet", "gated", "resampling"] {
+        let onnx = fs::read(exported.join(format!("{name}-traced.onnx"))).unwrap();
+        for bytes in [Net::from_onnx(&onnx).unwrap().to_safetensors(), onnx] {
+            let headers = positions(&bytes, &[b"Conv", b"Constant", b"value", b"axis", b"pads", b"shape", b"rawburn"]);
+            let opened = |seed| Net::open_all(save(&folder, "a", &corrupt(&bytes, &headers, seed))).ok();
+            let nets: Vec<_> = (0..CORRUPTIONS / 10).filter_map(opened).flatten().collect();
+            assert!((1..150).contains(&nets.len()), "{} of {name}'s were accepted", nets.len());
+            for net in nets {
+                assert_eq!(Net::from_onnx(&net.to_onnx()).unwrap().output_shape(64, 64), net.output_shape(64, 64));
+            }
+        }
+    }
+}
+
+#[test]
 fn a_corrupt_package_is_refused_or_gives_its_own_networks() {
     let folder = TempDir::new().unwrap();
     let originals = [small(NetKind::Bayer).to_onnx(), small(NetKind::Linear).to_onnx()];

@@ -126,7 +126,7 @@ impl Tensor {
         };
         let shape = self.shape(reader)?;
         let outside = (self.data_location != 0)
-            .then(|| external::read(self, count(&shape) * width, model, reader))
+            .then(|| external::read(self, count(&shape).saturating_mul(width), model, reader))
             .transpose()?;
         let raw = outside.as_deref().unwrap_or(&self.raw_data);
         let halves = |convert: fn(u16) -> f32| match raw {

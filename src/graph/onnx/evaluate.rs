@@ -4,11 +4,8 @@ use std::rc::Rc;
 
 use super::constant::{Constant, Numbers, count};
 use super::proto::{BFLOAT16, BOOL, DOUBLE, FLOAT, FLOAT16, INT32, INT64};
-use super::translation::{Result, Translation, Value};
+use super::translation::{LONGEST_LIST, Result, Translation, Value, check_rank};
 use super::view::NCHW;
-
-/// As many as a map may have channels.
-const MOST_PARTS: usize = 4096;
 
 /// The positions that a Slice takes from an axis.
 #[derive(Clone, Copy)]
@@ -47,7 +44,10 @@ impl Translation<'_> {
                 let sides = Stride::new(shape.len(), start, end, 1).positions().map(|axis| shape[axis] as i64);
                 constant(Constant::list(Numbers::Integers(sides.collect())))
             }
-            "Reshape" | "Squeeze" | "Unsqueeze" => {
+            "Size" => {
+                constant(Constant::collect(Vec::new(), true, [count(&self.input(0)?.shape()) as f64].into_iter()))
+            }
+            "Reshape" | "Flatten" | "Squeeze" | "Unsqueeze" => {
                 let input = self.input(0)?;
                 self.reshape(&input, self.new_shape(input.shape())?)?
             }
@@ -57,6 +57,7 @@ impl Translation<'_> {
                 parts[self.node.axis(self.scalar(1, "position")?.unwrap_or(0.0) as i64, parts.len())?].clone()
             }
             _ if on_maps => return Ok(None),
+            "ConstantOfShape" | "Expand" | "Tile" => self.filled()?,
             "Split" => {
                 let (whole, (axis, parts)) = (self.constant(0)?, self.split(&self.input(0)?.shape())?);
                 let part = |stride| self.slice(&whole, &[(axis, stride)]).map(constant);
@@ -91,6 +92,11 @@ impl Translation<'_> {
     }
 
     fn new_shape(&self, old: Vec<usize>) -> Result<Vec<usize>> {
+        if self.node.operator() == "Flatten" {
+            let axis = self.node.int("axis").unwrap_or(1);
+            let (outer, inner) = old.split_at(self.node.axis(axis, old.len() + usize::from(axis >= 0))?);
+            return Ok(vec![count(outer), count(inner)]);
+        }
         if self.node.operator() == "Squeeze" {
             let axes = self.axes(1, old.len())?;
             let stays = |axis: &usize| axes.as_ref().map_or(old[*axis] != 1, |axes| !axes.contains(axis));
@@ -115,6 +121,7 @@ impl Translation<'_> {
     }
 
     pub fn reshape(&self, input: &Value, shape: Vec<usize>) -> Result<Value> {
+        check_rank(shape.len(), self.node)?;
         let cause = || self.node.refuse(format!("cannot give the shape {shape:?} to a tensor of {:?}", input.shape()));
         match input {
             Value::Map(view) => Ok(Value::Map(view.reshaped(&shape).ok_or_else(cause)?)),
@@ -142,12 +149,17 @@ impl Translation<'_> {
             Value::Map(view) => Value::Map(view.transposed(&order)),
             Value::Sequence(_) => return Err(self.node.refuse("reads a sequence")),
             Value::Constant(constant) => {
-                let axes = constant.axes();
+                let axes = self.positions(&constant)?;
                 Value::Constant(Rc::new(
                     self.select(&constant, order.iter().map(|&axis| axes[axis].clone()).collect())?,
                 ))
             }
         })
+    }
+
+    /// Listing them is work, however few are then taken.
+    pub fn positions(&self, constant: &Constant) -> Result<Vec<Vec<usize>>> {
+        self.budget.spend(&[constant.shape.iter().sum()], self.node).map(|()| constant.axes())
     }
 
     fn select(&self, constant: &Constant, axes: Vec<Vec<usize>>) -> Result<Constant> {
@@ -156,7 +168,7 @@ impl Translation<'_> {
     }
 
     fn slice(&self, constant: &Constant, strides: &[(usize, Stride)]) -> Result<Constant> {
-        let (whole, mut axes) = (constant.axes(), constant.axes());
+        let (whole, mut axes) = (self.positions(constant)?, constant.axes());
         for &(axis, stride) in strides {
             axes[axis] = stride.positions().map(|at| whole[axis][at]).collect();
         }
@@ -182,7 +194,7 @@ impl Translation<'_> {
         let sizes = match self.list(1, "split")? {
             // One number is the size of every part.
             Some(sizes) if self.optional_constant(1)?.is_some_and(|given| given.shape.is_empty()) => {
-                vec![sizes[0]; shape[axis].div_ceil(sizes[0].max(1) as usize).min(MOST_PARTS)]
+                vec![sizes[0]; shape[axis].div_ceil(sizes[0].max(1) as usize).min(LONGEST_LIST)]
             }
             None if self.node.operator() == "SplitToSequence" => return Err(self.node.refuse("gives no sizes")),
             sizes => sizes.unwrap_or_else(|| vec![shape[axis].div_ceil(parts) as i64; parts]),
@@ -223,7 +235,10 @@ impl Translation<'_> {
 
     fn compute(&self) -> Result<Constant> {
         let spent = |shape: Vec<usize>| self.budget.spend(&shape, self.node).map(|()| shape);
-        if let Some(function) = elementwise(self.node.operator(), self.node.int("fmod") == Some(1)) {
+        if let Some(function) = elementwise(self.node.operator(), self.node.int("fmod") == Some(1))
+            && self.inputs.len() <= 3
+        {
+            self.node.allow_only(&["fmod", "broadcast", "consumed_inputs"])?;
             let operands =
                 (0..self.inputs.len().max(1)).map(|index| self.constant(index)).collect::<Result<Vec<_>>>()?;
             let shape = self.common_shape(&operands.iter().map(|it| it.shape.clone()).collect::<Vec<_>>())?;
@@ -238,21 +253,17 @@ impl Translation<'_> {
             "Slice" => self.slice(&*self.constant(0)?, &self.strides(&self.constant(0)?.shape)?)?,
             "Gather" => {
                 let whole = self.constant(0)?;
-                let (mut axes, (axis, positions)) = (whole.axes(), self.gathered(&whole.shape)?);
+                let (mut axes, (axis, positions)) = (self.positions(&whole)?, self.gathered(&whole.shape)?);
                 axes[axis] = positions.iter().map(|&at| axes[axis][at]).collect();
                 let shape = [&whole.shape[..axis], &self.constant(1)?.shape, &whole.shape[axis + 1..]].concat();
                 Constant { shape, ..self.select(&whole, axes)? }
             }
-            "Expand" => {
-                let small = self.constant(0)?;
-                small.broadcast(&spent(self.common_shape(&[small.shape.clone(), self.listed_shape(1)?])?)?)
-            }
-            "ConstantOfShape" => {
-                let given = self.node.attribute("value").and_then(|value| value.t.as_ref());
-                let value = given.map(|tensor| tensor.decode(None, self.node)).transpose()?;
-                let (shape, first) = (spent(self.listed_shape(0)?)?, value.as_ref().and_then(|it| it.values().next()));
-                let values = std::iter::repeat_n(first.unwrap_or(0.0), count(&shape));
-                Constant::collect(shape, value.is_some_and(|it| it.holds_integers()), values)
+            // As exporters count the values that a variance is over.
+            "ReduceProd" if self.constant(0)?.shape.len() <= 1 && self.node.int("noop_with_empty_axes") != Some(1) => {
+                let terms = self.constant(0)?;
+                spent(terms.shape.clone())?;
+                let shape = if self.node.int("keepdims") == Some(0) { Vec::new() } else { vec![1; terms.shape.len()] };
+                Constant::collect(shape, terms.holds_integers(), [terms.values().product()].into_iter())
             }
             "Range" => {
                 let term = |index| Ok(f64::from(self.scalar(index, "term")?.unwrap_or(0.0)));
@@ -279,7 +290,8 @@ impl Translation<'_> {
         shape[axis] = parts.iter().map(|part| part.shape[axis]).sum();
         self.budget.spend(&shape, self.node)?;
         let (rows, mut values) = (count(&shape[..axis]), Vec::new());
-        for (row, part) in (0..rows).flat_map(|row| parts.iter().map(move |part| (row, part))) {
+        let filled: Vec<_> = parts.iter().filter(|part| part.count() > 0).collect();
+        for (row, part) in (0..rows).flat_map(|row| filled.iter().map(move |part| (row, part))) {
             let length = part.count() / rows;
             values.extend((row * length..(row + 1) * length).map(|at| part.get(at)));
         }

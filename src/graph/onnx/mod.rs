@@ -3,10 +3,12 @@
 mod constant;
 mod evaluate;
 mod external;
+mod flattened;
 mod import;
 mod node;
 mod operators;
 pub(super) mod proto;
+mod repeat;
 mod spatial;
 mod translation;
 mod view;

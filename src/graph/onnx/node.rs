@@ -3,6 +3,9 @@
 use super::proto::{Attribute, Node};
 use crate::graph::ModelError;
 
+/// A name is cut to this many bytes, since every node that spells an operator out has a copy.
+const LONGEST_NAME: usize = 512;
+
 pub(super) fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
 }
@@ -10,7 +13,8 @@ pub(super) fn is_standard(domain: &str) -> bool {
 impl Node {
     /// Exporters may leave a node without a name, but never its output.
     pub fn label(&self) -> &str {
-        self.output.first().filter(|_| self.name.is_empty()).unwrap_or(&self.name)
+        let name = self.output.first().filter(|_| self.name.is_empty()).unwrap_or(&self.name);
+        &name[..name.floor_char_boundary(LONGEST_NAME)]
     }
 
     /// Empty for one that the standard does not define.

@@ -3,7 +3,7 @@
 use super::evaluate::Stride;
 use super::translation::{Result, Translation, Value};
 use super::view::{CHANNELS, COLUMNS, NCHW, Order, ROWS};
-use crate::graph::{Binary, Fill, NodeId, Op, Reduction, Unary};
+use crate::graph::{Binary, Fill, NodeId, Op, Reduction, Unary, Window};
 
 /// The functions that ONNX has under one name and with no attribute, for reading and for writing.
 pub(super) const UNARY: [(&str, Unary); 11] = [
@@ -30,15 +30,28 @@ pub(super) const BINARY: [(&str, Binary); 7] = [
     ("Min", Binary::Min),
 ];
 
-fn named<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
+/// Keeps a cell of zeros at zero. Kernels may round anything much smaller to zero.
+const SMALLEST_NORM: f32 = 1e-30;
+
+pub(super) const NORMALISATIONS: [&str; 4] = ["LayerNormalization", "RMSNormalization", "LpNormalization", "Softmax"];
+
+pub(super) fn named<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
     table.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
 }
 
 impl Translation<'_> {
     /// The outputs of a node that reads a map.
     pub fn translate(&mut self) -> Result<Vec<Value>> {
+        if let Some(value) = self.on_flattened()? {
+            return Ok(vec![value]);
+        }
         let operator = self.node.operator();
+        if operator == "Concat" {
+            self.constants_as_maps()?;
+        }
         if let Some(function) = named(&BINARY, operator) {
+            // Before opset 7, an axis gave other rules for broadcasting.
+            self.node.allow_only(&["broadcast", "consumed_inputs"])?;
             let first = self.input(0)?;
             return Ok(vec![
                 (1..self.inputs.len()).try_fold(first, |a, at| self.arithmetic(function, a, self.input(at)?))?,
@@ -49,7 +62,6 @@ impl Translation<'_> {
             "MaxPool" => self.pool(Reduction::Max)?,
             "AveragePool" => self.pool(Reduction::Mean)?,
             "Resize" | "Upsample" => self.resize()?,
-            "Pad" => self.pad()?,
             "DepthToSpace" | "SpaceToDepth" => self.shuffle()?,
             "GlobalAveragePool" => self.on_map(Op::GlobalPool(Reduction::Mean))?,
             "GlobalMaxPool" => self.on_map(Op::GlobalPool(Reduction::Max))?,
@@ -87,23 +99,15 @@ impl Translation<'_> {
                     _ => Err(node.refuse("joins maps whose axes are in different orders")),
                 })?]
             }
-            // Arithmetic broadcasts by itself, so only the channels need repeating.
-            "Expand" => {
-                let wanted = self.common_shape(&[shape.clone(), self.listed_shape(1)?])?;
-                let axis = order.iter().position(|&axis| axis == CHANNELS).expect("an order has every axis");
-                if wanted.len() != 4 || (0..4).any(|at| at != axis && wanted[at] != shape[at]) {
-                    return Err(node.refuse("expands a map other than along its channels"));
-                }
-                vec![self.push(Op::Gather((0..wanted[axis].min(1 << 16)).map(|at| at % shape[axis]).collect()), &[x])?]
-            }
+            "Expand" | "Tile" => vec![self.repeat(x, order)?],
+            "Pad" => vec![self.pad(x, order)?],
+            "MatMul" | "Gemm" => return Ok(vec![self.linear(x, order)?]),
             operator if operator.starts_with("Reduce") => return Ok(vec![self.reduce(x, order)?]),
-            "LayerNormalization" | "RMSNormalization" | "LpNormalization" | "Softmax" => {
-                vec![self.normalise(x, order)?]
-            }
+            operator if NORMALISATIONS.contains(&operator) => vec![self.normalise(x, order)?],
             _ => vec![self.function(x, order)?],
         };
-        let maps = ids.into_iter().map(|id| Ok(Value::Map(self.view(id, order)?))).collect::<Result<_>>()?;
-        Ok(if node.operator() == "SplitToSequence" { vec![Value::Sequence(maps)] } else { maps })
+        let maps = ids.into_iter().map(|id| Ok(Value::Map(self.view(id, order)?))).collect::<Result<Vec<_>>>()?;
+        Ok(if node.operator() == "SplitToSequence" { vec![Value::Sequence(maps.into())] } else { maps })
     }
 
     fn on_map(&mut self, op: Op) -> Result<NodeId> {
@@ -119,17 +123,20 @@ impl Translation<'_> {
         self.push(Op::Binary(function), &[a, b])
     }
 
-    /// Some of the channels, or a crop.
+    /// Some of the channels, a crop, or every so many rows or columns of one.
     fn take(&mut self, x: NodeId, axis: usize, stride: Stride) -> Result<NodeId> {
         match axis {
             CHANNELS => self.push(Op::Gather(stride.positions().collect()), &[x]),
-            ROWS | COLUMNS if stride.step == 1 => {
-                let (start, mut pads) = (stride.start as isize, [[0; 2]; 2]);
-                pads[axis - ROWS] = [-start, start + stride.count as isize - self.sides(x)[axis - ROWS] as isize];
-                self.push(Op::Pad(pads, Fill::Constant(0.0)), &[x])
+            ROWS | COLUMNS if stride.step > 0 => {
+                let (start, step) = (stride.start as isize, stride.step as isize);
+                let (mut pads, mut windows) = ([[0; 2]; 2], [Window::blocks(1); 2]);
+                let past_end = start + stride.count as isize * step - self.sides(x)[axis - ROWS] as isize;
+                (pads[axis - ROWS], windows[axis - ROWS].stride) = ([-start, past_end.min(0)], step as usize);
+                let cropped = self.push(Op::Pad(pads, Fill::Constant(0.0)), &[x])?;
+                if step == 1 { Ok(cropped) } else { self.push(Op::Pool(Reduction::Max, windows), &[cropped]) }
             }
             _ if axis < CHANNELS && stride.step == 1 && stride.count == self.size[0] => Ok(x),
-            _ => Err(self.node.refuse("takes a part of the batch, or steps along the rows or columns")),
+            _ => Err(self.node.refuse("takes a part of the batch, or reverses the rows or columns")),
         }
     }
 
@@ -216,7 +223,7 @@ impl Translation<'_> {
     }
 
     /// A function of each value.
-    fn function(&mut self, x: NodeId, order: Order) -> Result<NodeId> {
+    pub fn function(&mut self, x: NodeId, order: Order) -> Result<NodeId> {
         let node = self.node;
         let alpha = |default: f32| node.float("alpha").unwrap_or(default);
         match node.operator() {
@@ -324,7 +331,7 @@ impl Translation<'_> {
         let (x, divisor) = match operator {
             "LpNormalization" => {
                 let norm = self.over_channels(if node.int("p") == Some(1) { "L1" } else { "L2" }, x)?;
-                (x, self.clip(norm, f32::MIN_POSITIVE, f32::MAX)?)
+                (x, self.clip(norm, SMALLEST_NORM, f32::MAX)?)
             }
             "Softmax" => {
                 let lowered = self.over_channels("Max", x).and_then(|largest| self.binary(Binary::Sub, x, largest))?;

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use super::translation::{Result, Translation};
+use super::view::{NCHW, Order};
 use crate::graph::op::{Alignment, Resize, Rounding};
 use crate::graph::rules::{check_windows, gcd};
 use crate::graph::{Conv, Fill, NodeId, Op, Reduction, Window};
 
 /// A resize's factor is a fraction with terms up to this.
 const LARGEST_FACTOR: usize = 64;
+/// With fixed sides, exporters write global pooling as one window over the map. A few cells may just be a small map.
+const LARGEST_LOCAL_POOL: usize = 64;
 
 impl Translation<'_> {
     /// The windows over `x`, with any automatic padding worked out.
@@ -26,15 +29,33 @@ impl Translation<'_> {
         });
         check_windows(&windows).map_err(|cause| node.refuse(cause))?;
         let mode = node.text("auto_pad").unwrap_or_default();
-        for ((window, side), longer) in windows.iter_mut().zip(self.sides(x)).zip(longer) {
+        let wanted = node.attribute("output_shape").map(|_| node.counts::<2>("output_shape", 0)).transpose()?;
+        for (axis, (window, side)) in windows.iter_mut().zip(self.sides(x)).enumerate() {
+            let longer = longer[axis];
+            if let Some(wanted) = wanted {
+                let whole = (side - 1) * window.stride + window.span();
+                if wanted[axis] >= whole + window.stride || wanted[axis] + 2 * window.span() < whole {
+                    return Err(node.refuse(format!("has the output_shape {wanted:?}, which does not suit its input")));
+                }
+                let total = (whole + longer).saturating_sub(wanted[axis]);
+                window.before = if mode == "SAME_UPPER" { total / 2 } else { total.div_ceil(2) };
+                window.after = whole as isize - (window.before + wanted[axis]) as isize;
+                continue;
+            }
             let total = match (mode.as_str(), node.operator()) {
                 ("" | "NOTSET", _) => continue,
                 ("VALID", _) => 0,
                 ("SAME_UPPER" | "SAME_LOWER", "ConvTranspose") => {
                     (window.span() + longer).saturating_sub(window.stride)
                 }
+                // For an input on the grid, whatever sides the model declares.
                 ("SAME_UPPER" | "SAME_LOWER", _) => {
-                    ((side - 1) / window.stride * window.stride + window.span()).saturating_sub(side)
+                    let last = (self.graph[x].shape.extents[axis].offset - 1).rem_euclid(window.stride as isize);
+                    // Runtimes disagree on where such windows begin.
+                    if window.span() < last as usize {
+                        return Err(node.refuse("has auto_pad, and a stride that far exceeds its kernel"));
+                    }
+                    window.span().saturating_sub(last as usize + 1)
                 }
                 (other, _) => return Err(node.refuse(format!("has auto_pad {other:?}"))),
             };
@@ -58,7 +79,11 @@ impl Translation<'_> {
         if self.node.attribute("kernel_shape").is_some() && self.node.counts("kernel_shape", 0)? != [height, width] {
             return Err(self.node.refuse(format!("has a kernel_shape other than its weights' {height}x{width}")));
         }
-        let window = self.windows(x, [height, width], &["group", "output_padding"][..1 + usize::from(transposed)])?;
+        let window = self.windows(
+            x,
+            [height, width],
+            if transposed { &["group", "output_padding", "output_shape"] } else { &["group"] },
+        )?;
         let (inputs, outputs) = if transposed { (rows, columns * groups) } else { (columns * groups, rows) };
         let bias = self.optional_constant(2)?.map_or_else(|| vec![0.0; outputs], |bias| bias.floats());
         let conv = Conv { inputs, outputs, groups, transposed, window, weights: Vec::new(), bias };
@@ -71,6 +96,10 @@ impl Translation<'_> {
         let mut windows =
             self.windows(x, node.counts("kernel_shape", 0)?, &["ceil_mode", "count_include_pad", "storage_order"])?;
         let sides = self.sides(x);
+        let whole = sides.map(|side| Window { stride: 1, ..Window::blocks(side) });
+        if sides[0] * sides[1] > LARGEST_LOCAL_POOL && windows.map(|window| Window { stride: 1, ..window }) == whole {
+            return self.push(Op::GlobalPool(reduction), &[x]);
+        }
         let overhangs = [0, 1].map(|axis| {
             let Window { stride, before, after, .. } = windows[axis];
             let room = (sides[axis] + before + after as usize).saturating_sub(windows[axis].span());
@@ -97,17 +126,24 @@ impl Translation<'_> {
         let refuse = |name| Err(node.refuse(format!("has {name} {:?}", text(name, ""))));
         // Upsample, and the first Resize, have one way of doing it.
         let old = node.operator() == "Upsample" || self.opset < 11;
+        if let (true, Some(&[.., height, width])) = (self.graph[x].shape.is_global(), self.list(3, "sizes")?.as_deref())
+        {
+            return self.spread(x, [height as usize, width as usize]);
+        }
         let factors = self.factors(x, if old { 1 } else { 2 })?;
+        let whole = self.sides(x).iter().zip(factors).all(|(side, [up, down])| (side * up).is_multiple_of(down));
         let coordinates = text("coordinate_transformation_mode", if old { "asymmetric" } else { "half_pixel" });
         let alignment = match coordinates.as_str() {
-            "tf_half_pixel_for_nn" | "half_pixel" | "pytorch_half_pixel" | "half_pixel_symmetric" => {
-                Alignment::HalfPixel
-            }
+            "tf_half_pixel_for_nn" | "half_pixel" | "pytorch_half_pixel" => Alignment::HalfPixel,
+            "half_pixel_symmetric" if whole => Alignment::HalfPixel,
             "asymmetric" => Alignment::Asymmetric,
             "align_corners" => Alignment::Corners,
             _ => return refuse("coordinate_transformation_mode"),
         };
         let shrinks = factors.iter().any(|[up, down]| up < down);
+        if old && shrinks && factors.iter().any(|[up, down]| up > down) {
+            return Err(node.refuse("grows one side and shrinks the other, which needs opset 11"));
+        }
         let usual = if !old {
             "round_prefer_floor"
         } else if shrinks {
@@ -139,11 +175,11 @@ impl Translation<'_> {
 
     /// From the scales, which are the input `first`, or the sizes after them.
     fn factors(&self, x: NodeId, first: usize) -> Result<[[usize; 2]; 2]> {
-        let (shape, mut scales) = (self.view(x, super::view::NCHW)?.shape(), [1.0; 4]);
+        let (shape, mut scales) = (self.view(x, NCHW)?.shape(), [1.0; 4]);
         let axes = self.axes(usize::MAX, 4)?.unwrap_or_else(|| (0..4).collect());
         let listed = self
             .optional_constant(first)?
-            .map(|it| it.floats())
+            .map(|it| it.values().take(8).map(|scale| scale as f32).collect::<Vec<_>>())
             .or_else(|| Some(self.node.attribute("scales")?.floats.clone()));
         let given: Vec<f64> = match (listed.filter(|listed| !listed.is_empty()), self.list(first + 1, "sizes")?) {
             (_, Some(sizes)) => {
@@ -167,13 +203,13 @@ impl Translation<'_> {
         }
     }
 
-    pub fn pad(&mut self) -> Result<NodeId> {
-        let (mut x, node) = (self.map(0)?, self.node);
+    pub fn pad(&mut self, mut x: NodeId, order: Order) -> Result<NodeId> {
+        let node = self.node;
         let (listed, axes) =
             (self.list(1, "pads")?.unwrap_or_default(), self.axes(3, 4)?.unwrap_or_else(|| (0..4).collect()));
         let mut pads = [[0; 2]; 4];
         for ((&axis, &before), &after) in axes.iter().zip(&listed).zip(listed.iter().skip(axes.len())) {
-            pads[axis] = [before, after].map(|pad| pad.clamp(-(1 << 16), 1 << 16) as isize);
+            pads[order[axis]] = [before, after].map(|pad| pad.clamp(-(1 << 16), 1 << 16) as isize);
         }
         let fill = match node.text("mode").as_deref() {
             None | Some("constant") => Fill::Constant(self.scalar(2, "value")?.unwrap_or(0.0)),

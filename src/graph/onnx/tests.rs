@@ -74,8 +74,24 @@ fn spellings_of_one_graph_give_the_same_network() {
 }
 
 #[test]
+fn what_a_plain_u_net_declares_changes_nothing() {
+    for sides in [&[][..], &[1, 4, 1, 1], &[2, 4, 30, 17], &[-1, 4, 0, -1]] {
+        let net = reread_model(|model| {
+            model.opset_import[0].version = 6;
+            let graph = model.graph.as_mut().unwrap();
+            graph.set("down.1.2.pool", "auto_pad").s = "SAME_LOWER".into();
+            let tensor = graph.input[0].kind.as_mut().unwrap().tensor_type.as_mut().unwrap();
+            let fixed = |&side| super::proto::Dimension { dim_value: Some(side), dim_param: None };
+            tensor.shape.as_mut().unwrap().dim = sides.iter().map(fixed).collect();
+        });
+        assert_eq!(net.unwrap().checksum(), original().checksum(), "{sides:?}");
+    }
+}
+
+#[test]
 fn an_unsupported_node_is_refused_by_name_and_cause() {
-    let cases: [(Edit, &str, &str); 16] = [
+    let cases: [(Edit, &str, &str); 17] = [
+        (|g| g.set("square", "axis").i = Some(1), "square", "has the attribute \"axis\""),
         (|g| g.insert("Einsum", "down.0.0", 0), "extra", "(Einsum) is not an operator that rawburn runs"),
         (|g| g.insert("Resize", "down.0.0", 0), "extra", "not by a simple fraction"),
         (|g| g.insert("BatchNormalization", "down.1.0.activation", 0), "extra", "lacks its input 1"),

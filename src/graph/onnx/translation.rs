@@ -10,8 +10,8 @@ use crate::graph::{Graph, ModelError, NodeId, Op, limits};
 
 pub(super) type Result<T> = std::result::Result<T, ModelError>;
 
-/// The longest list of axes, sizes or indices.
-const LONGEST_LIST: usize = 1 << 16;
+/// The longest list of channels or of parts: as many as a map may have channels.
+pub(super) const LONGEST_LIST: usize = 4096;
 const HIGHEST_RANK: usize = 8;
 
 #[derive(Clone)]
@@ -19,7 +19,7 @@ pub(super) enum Value {
     Constant(Rc<Constant>),
     Map(View),
     /// The parts of a split, which only SequenceAt reads.
-    Sequence(Vec<Value>),
+    Sequence(Rc<[Value]>),
 }
 
 impl Value {
@@ -32,15 +32,18 @@ impl Value {
     }
 }
 
+pub(super) fn check_rank(rank: usize, node: &Node) -> Result<()> {
+    let fits = (rank <= HIGHEST_RANK).then_some(());
+    fits.ok_or_else(|| node.refuse(format!("has a tensor of more than {HIGHEST_RANK} axes")))
+}
+
 /// Counts every value that is read or computed, so that no file makes more of them than a network may have.
 #[derive(Default)]
 pub(super) struct Budget(Cell<usize>);
 
 impl Budget {
     pub fn spend(&self, shape: &[usize], node: &Node) -> Result<()> {
-        if shape.len() > HIGHEST_RANK {
-            return Err(node.refuse(format!("has a tensor of more than {HIGHEST_RANK} axes")));
-        }
+        check_rank(shape.len(), node)?;
         // An empty tensor can still have long axes.
         let sides: Vec<_> = shape.iter().map(|&side| side.max(1)).collect();
         self.0.set(self.0.get().saturating_add(count(&sides)));
@@ -79,10 +82,12 @@ impl Translation<'_> {
     /// A list that later opsets give as an input, and earlier ones as an attribute. An empty one counts as none.
     pub fn list(&self, index: usize, name: &str) -> Result<Option<Vec<i64>>> {
         let given = self.optional_constant(index)?;
-        if given.as_ref().is_some_and(|list| list.count() > LONGEST_LIST) {
-            return Err(self.node.refuse(format!("has more than {LONGEST_LIST} {name}")));
+        let longest = if ["indices", "split"].contains(&name) { LONGEST_LIST } else { 2 * HIGHEST_RANK };
+        let attribute = self.node.attribute(name).map(|attribute| &attribute.ints);
+        if given.as_ref().map_or(attribute.map_or(0, Vec::len), |list| list.count()) > longest {
+            return Err(self.node.refuse(format!("lists more than {longest} numbers as its {name}")));
         }
-        let list = given.map(|list| list.integers()).or_else(|| Some(self.node.attribute(name)?.ints.clone()));
+        let list = given.map(|list| list.integers()).or_else(|| attribute.cloned());
         Ok(list.filter(|list| !list.is_empty()))
     }
 

@@ -12,6 +12,7 @@ pub(super) const COLUMNS: usize = 3;
 /// Which of the map's axes each of a view's is.
 pub(super) type Order = [usize; 4];
 pub(super) const NCHW: Order = [BATCH, CHANNELS, ROWS, COLUMNS];
+pub(super) const NHWC: Order = [BATCH, ROWS, COLUMNS, CHANNELS];
 
 /// A digit of an index along one of the map's axes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,6 +85,12 @@ impl View {
             axes.insert(0, digits);
         }
         (left.is_empty() && count(shape) == count(&self.sides)).then_some(Self { axes, ..*self })
+    }
+
+    /// The map with its channels last, if the view only reshapes that.
+    pub fn unflattened(&self) -> Option<Self> {
+        let whole = Self::new(self.node, self.sides, NHWC);
+        (joined(self.axes.concat()) == whole.axes.concat()).then_some(whole)
     }
 
     /// The order of the map's axes, if the view has them all whole.

@@ -8,6 +8,10 @@ use super::op::{Binary, Op, Reduction, Unary};
 /// The nodes that one convolution takes in. Each copies its weights.
 const MOST_FOLDS: usize = 6;
 
+/// For a normalisation that has none, since PyTorch's default exporter takes the addition of 1e-8 for one of zero and
+/// drops it. A cell of zeros would then become NaN.
+const LEAST_EPSILON: f32 = 1e-30;
+
 impl Graph {
     pub fn simplified(&self) -> Result<Self, ModelError> {
         let composed = self.rebuilt(|graph, id, inputs| graph.compose(&self[id].name, &self[id].op, inputs))?;
@@ -93,14 +97,17 @@ impl Graph {
         let mean_of = |id: NodeId| self.argument(id, Op::Reduce(Reduction::Mean));
         let centred =
             |id: NodeId| self.argument(id, Op::Binary(Binary::Sub)).filter(|&y| mean_of(self[id].inputs[1]) == Some(y));
-        let sum = &self[self.unary_argument(divisor, Unary::Sqrt)?];
-        let Op::Affine { scale, shift } = &sum.op else { return None };
-        let square = &self[mean_of(sum.inputs[0])?];
+        let sum = self.unary_argument(divisor, Unary::Sqrt)?;
+        let (mean, epsilon) = match &self[sum].op {
+            Op::Affine { scale, shift } if scale[0] == 1.0 => (self[sum].inputs[0], shift[0]),
+            _ => (sum, LEAST_EPSILON),
+        };
+        let square = &self[mean_of(mean)?];
         // Some write `y - mean(y)` twice.
         let is_x = |&id: &NodeId| id == x || centred(id).is_some_and(|y| centred(x) == Some(y));
         let normalises = square.op == Op::Binary(Binary::Mul) && square.inputs.iter().all(is_x);
-        let op = Op::Normalise { epsilon: shift[0], centred: centred(x).is_some() };
-        (normalises && scale[0] == 1.0 && shift[0].is_normal() && shift[0] > 0.0).then(|| (op, centred(x).unwrap_or(x)))
+        let op = Op::Normalise { epsilon, centred: centred(x).is_some() };
+        (normalises && epsilon.is_normal() && epsilon > 0.0).then(|| (op, centred(x).unwrap_or(x)))
     }
 
     /// Some channels of a map times SiLU of as many others, normalised: the epsilon, the map and all those channels.

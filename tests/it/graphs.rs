@@ -7,10 +7,10 @@ use burn::tensor::{Tensor, TensorData};
 use rawburn::{Auto, BackendKind, Cpu, Denoiser, Frame, ModelError, Net, NetKind, Options, Precision, XTrans};
 use tempfile::TempDir;
 
-use crate::support::{all_backends, array, error_share, fused_backends, gpu, noise, python, tolerance, unit_gain};
+use crate::support::{array, error_share, fused_backends, gpu, noise, python, tolerance, unit_gain};
 use crate::tiling::assert_tiled_equals_one_pass;
 
-/// The random graphs that every backend runs, unless RAWBURN_GRAPHS gives another number.
+/// The random graphs that are run, unless RAWBURN_GRAPHS gives another number.
 const QUICK_SHARE: &str = "24";
 
 /// Runs each model in the folder `sys.argv[1]` on its input, and saves the answer.
@@ -85,12 +85,15 @@ fn from_text(text: &str) -> Option<Net> {
     python(&["-c".as_ref(), FROM_TEXT.as_ref(), path.as_os_str(), text.as_ref()]).then(|| open(&path))
 }
 
-fn assert_agrees_on_every_backend(model: &Path) {
+fn assert_agrees(model: &Path, gpu_precisions: &[Precision]) {
     let (input, height, width) = array(&model.with_extension("in.npy"));
     let (expected, rows, columns) = array(&model.with_extension("out.npy"));
     let net = open(model);
     assert_eq!(net.output_shape(height, width), [expected.len() / (rows * columns), rows, columns]);
-    for denoiser in all_backends(&net) {
+    let hosts = [BackendKind::NdArray, BackendKind::Cpu]
+        .map(|backend| Denoiser::with_options(&net, &Options::new().backend(backend)).unwrap());
+    let gpus = gpu_precisions.iter().filter_map(|&precision| gpu(&net, &Options::new().precision(precision)));
+    for denoiser in hosts.into_iter().chain(gpus) {
         let error = error_share(&denoiser.infer(&input, height, width).unwrap(), &expected);
         assert!(error <= tolerance(&denoiser), "{} is off by {error:e} on {denoiser:?}", model.display());
     }
@@ -98,13 +101,27 @@ fn assert_agrees_on_every_backend(model: &Path) {
 
 #[test]
 fn architectures_and_random_graphs_agree_with_onnx_runtime() {
-    drawn().iter().for_each(|model| assert_agrees_on_every_backend(model));
+    // Each graph brings kernels of its own, which a software device is slow to compile.
+    let shares: &[&[Precision]] = match std::env::var_os("RAWBURN_GRAPHS") {
+        Some(_) => &[&[Precision::F16, Precision::F32]],
+        None => &[&[Precision::F16], &[Precision::F32], &[]],
+    };
+    drawn().iter().zip(shares.iter().cycle()).for_each(|(model, precisions)| assert_agrees(model, precisions));
 }
 
 #[test]
 fn what_pytorch_s_exporters_write_agrees_with_onnx_runtime() {
     assert_eq!(exported().len(), 12);
-    exported().iter().for_each(|model| assert_agrees_on_every_backend(model));
+    exported().iter().for_each(|model| assert_agrees(model, &[Precision::F16, Precision::F32]));
+}
+
+#[test]
+fn a_gated_block_from_any_exporter_is_one_step_and_keeps_black_black() {
+    for model in exported().iter().filter(|model| model.file_name().unwrap().to_str().unwrap().starts_with("gated")) {
+        let denoiser = Denoiser::<Cpu>::new(&open(model)).unwrap();
+        assert!(denoiser.time(8).unwrap().layers.iter().all(|layer| layer.alone.is_none()), "{}", model.display());
+        assert_eq!(denoiser.infer(&[0.0; 4 * 8 * 8], 8, 8).unwrap(), [0.0; 3 * 16 * 16]);
+    }
 }
 
 #[test]

@@ -1,10 +1,14 @@
 //! [`GpuImage`]: a host's buffer or texture, and the copies between it and the workspace.
 
+use std::ops::Range;
+
 use wgpu::{BufferUsages, CommandEncoder, TextureFormat, TextureUsages};
 
 use super::Gpu;
-use super::pixels::Uploaded;
-use crate::backends::{Format, Source, Target, Tile, contain};
+use crate::backends::{Axis, Format, Samples, Source, Target, Tile, contain};
+
+/// wgpu copies rows to and from textures at multiples of this many bytes.
+pub(super) const PITCH_BYTES: usize = wgpu::COPY_BYTES_PER_ROW_ALIGNMENT as usize;
 
 /// A picture in the memory of the denoiser's own [`Gpu`]. It needs the usage `COPY_SRC` as an input, and `COPY_DST` as
 /// an output.
@@ -171,5 +175,38 @@ impl GpuImage<'_> {
                 );
             }
         }
+    }
+}
+
+/// The part of a picture that is on the device, in rows.
+pub(super) struct Uploaded {
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    /// Bytes before the first sample, and from one row to the next.
+    pub skew_bytes: usize,
+    pub pitch_bytes: usize,
+}
+
+impl Uploaded {
+    /// What a tile sees.
+    pub fn for_tile(source: &Source, tile: &Tile) -> Self {
+        let reach = |axis: &Axis| {
+            let ends = |(low, high): (usize, usize), at: usize| (low.min(at), high.max(at + 1));
+            let (low, high) = (0..axis.seen.len()).map(|at| axis.mirrored(at)).fold((usize::MAX, 0), ends);
+            low..high
+        };
+        let (rows, columns) = (reach(&tile.y), reach(&tile.x));
+        if let Samples::Gpu(GpuImage::Buffer(_)) = source.samples {
+            // Whole rows, in one copy that begins on a word.
+            let pitch_bytes = source.stride * source.format.bytes();
+            let skew_bytes = (rows.start * pitch_bytes + columns.start * source.pixel_bytes()) % 4;
+            return Self { rows, columns, skew_bytes, pitch_bytes };
+        }
+        let pitch_bytes = (columns.len() * source.pixel_bytes()).next_multiple_of(PITCH_BYTES);
+        Self { rows, columns, skew_bytes: 0, pitch_bytes }
+    }
+
+    pub fn bytes(&self) -> usize {
+        (self.skew_bytes + self.rows.len() * self.pitch_bytes).next_multiple_of(4)
     }
 }

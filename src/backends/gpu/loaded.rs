@@ -7,8 +7,9 @@ use std::time::Instant;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+use super::image::Uploaded;
 use super::network::{Packed, Pass, View, Weights, read};
-use super::pixels::{self, Uploaded};
+use super::pixels;
 use super::plan::Family;
 use super::stream::{Stream, failure};
 use super::workspace::{self, ANSWER, INPUT, PIXELS, SAMPLES, SLOTS, Workspace};

@@ -2,58 +2,20 @@
 //!
 //! Formats and layouts are run-time values, so these two kernels serve every picture.
 
-use std::ops::Range;
-
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::GpuImage;
+use super::image::{PITCH_BYTES, Uploaded};
 use super::launch::whole;
-use crate::backends::{Axis, Encoding, Samples, Source, Tile};
+use crate::backends::{Axis, Encoding, Source, Tile};
 use crate::graph::{Net, NetKind};
 
 /// The pixel buffer begins with a word that is 1 if a value was not finite. Pixels follow on a boundary that suits
 /// every copy.
 pub(super) const HEADER_BYTES: usize = 256;
 
-/// wgpu copies rows to and from textures at multiples of this many bytes.
-pub(super) const PITCH_BYTES: usize = wgpu::COPY_BYTES_PER_ROW_ALIGNMENT as usize;
-
 const UNITS_ACROSS: usize = 32;
 const UNITS_DOWN: usize = 4;
-
-/// The part of a picture that is on the device, in rows.
-pub(super) struct Uploaded {
-    pub rows: Range<usize>,
-    pub columns: Range<usize>,
-    /// Bytes before the first sample, and from one row to the next.
-    pub skew_bytes: usize,
-    pub pitch_bytes: usize,
-}
-
-impl Uploaded {
-    /// What a tile sees.
-    pub fn for_tile(source: &Source, tile: &Tile) -> Self {
-        let reach = |axis: &Axis| {
-            let ends = |(low, high): (usize, usize), at: usize| (low.min(at), high.max(at + 1));
-            let (low, high) = (0..axis.seen.len()).map(|at| axis.mirrored(at)).fold((usize::MAX, 0), ends);
-            low..high
-        };
-        let (rows, columns) = (reach(&tile.y), reach(&tile.x));
-        if let Samples::Gpu(GpuImage::Buffer(_)) = source.samples {
-            // Whole rows, in one copy that begins on a word.
-            let pitch_bytes = source.stride * source.format.bytes();
-            let skew_bytes = (rows.start * pitch_bytes + columns.start * source.pixel_bytes()) % 4;
-            return Self { rows, columns, skew_bytes, pitch_bytes };
-        }
-        let pitch_bytes = (columns.len() * source.pixel_bytes()).next_multiple_of(PITCH_BYTES);
-        Self { rows, columns, skew_bytes: 0, pitch_bytes }
-    }
-
-    pub fn bytes(&self) -> usize {
-        (self.skew_bytes + self.rows.len() * self.pitch_bytes).next_multiple_of(4)
-    }
-}
 
 /// The bytes from one line of a tile's kept pixels to the next, and of the whole pixel buffer.
 pub(super) fn pixel_bytes(encoding: &Encoding, tile: &Tile) -> (usize, usize) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rayon::prelude::*;
 
 use super::device::Gpu;
-use super::pixels::{PITCH_BYTES, Uploaded};
+use super::image::{PITCH_BYTES, Uploaded};
 use crate::backends::tile::lines_per_copy;
 use crate::backends::{DeviceError, Source};
 

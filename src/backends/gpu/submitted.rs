@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::device::{Gpu, Submission};
+use super::image::{PITCH_BYTES, Uploaded};
 use super::loaded::LoadedNet;
-use super::pixels::{HEADER_BYTES, PITCH_BYTES, Uploaded, pixel_bytes};
+use super::pixels::{HEADER_BYTES, pixel_bytes};
 use super::staging::{Mapping, Pool, Staging};
 use super::workspace::{PIXELS, SAMPLES};
 use crate::backends::{DeviceError, PendingTile, Pixels, Samples, Source, Target, Tile};

@@ -5,9 +5,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cubecl::wgpu::{WgpuBackend, WgpuDevice, WgpuRuntime, WgslCompiler};
 
+use super::image::Uploaded;
 use super::loaded::LoadedNet;
 use super::network::{Packed, read};
-use super::pixels::{HEADER_BYTES, Uploaded, pixel_bytes};
+use super::pixels::{HEADER_BYTES, pixel_bytes};
 use super::plan::Family;
 use super::stream::Stream;
 use super::tensor::Matrices;

@@ -4,8 +4,9 @@ use cubecl::client::Graph;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+use super::image::PITCH_BYTES;
 use super::network::Packed;
-use super::pixels::{HEADER_BYTES, PITCH_BYTES};
+use super::pixels::HEADER_BYTES;
 use super::stream::failure;
 use crate::backends::{DeviceError, contain};
 

@@ -32,7 +32,8 @@ fn an_x_trans_network_gets_every_pixel_of_a_file_above_its_own_black() {
         let letter = |site: usize| X_TRANS.as_bytes()[(site / 6 + shift / 6) % 6 * 6 + (site + shift) % 6] as char;
         let pattern: String = (0..36).map(letter).collect();
         let (black, margin) = ((2, &[400.0, 700.0, 900.0, 500.0][..]), (shift % 5, shift % 4));
-        let dng = Dng { pattern: &pattern, width: 50, height: 31, black, margin, light: &|_, _| colour, ..Dng::default() };
+        let dng =
+            Dng { pattern: &pattern, width: 50, height: 31, black, margin, light: &|_, _| colour, ..Dng::default() };
         let result = Photo::from_bytes(&dng.bytes()).unwrap().denoise(&denoiser, &Settings::new()).unwrap();
         assert_eq!((result.width(), result.height()), (50, 31));
         Picture::of(&result).pixels.iter().for_each(|&pixel| assert_near(pixel, colour, 0.005, &pattern));

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::data::recipe::Recipe;
-use super::data::{Bank, HostBatch};
+use super::data::{HostBatch, PictureSet};
 use super::whitening::Whitening;
 use crate::DeviceError;
 
@@ -34,10 +34,10 @@ pub struct State {
 }
 
 pub trait Engine: Send {
-    fn run(&mut self, bank: &Arc<Bank>, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError>;
+    fn run(&mut self, set: &Arc<PictureSet>, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError>;
 
     /// Some multiple of a batch's gradient, in the layout's order. It may not be finite. Nothing is learnt.
-    fn gradient(&mut self, bank: &Arc<Bank>, recipes: &[Recipe]) -> Result<Vec<f32>, DeviceError>;
+    fn gradient(&mut self, set: &Arc<PictureSet>, recipes: &[Recipe]) -> Result<Vec<f32>, DeviceError>;
 
     /// Holds for all later steps. Without one, updates stay as they are.
     fn whiten(&mut self, whitening: Option<Whitening>) -> Result<(), DeviceError>;

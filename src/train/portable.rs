@@ -7,7 +7,7 @@ use burn::tensor::{Device, Tensor, TensorData};
 use ndarray::{Array2, ArrayViewMut2, s};
 
 use super::data::recipe::Recipe;
-use super::data::{Bank, HostBatch};
+use super::data::{HostBatch, PictureSet};
 use super::engine::{Engine, ITERATIONS, MOMENTUM, Outcome, POLYNOMIAL, State, Step};
 use super::layout::Layout;
 use super::whitening::{Whitening, blocks};
@@ -49,11 +49,11 @@ impl PortableEngine {
     }
 
     /// A batch's loss, and its gradient in the layout's order.
-    fn differentiate(&self, bank: &Bank, recipes: &[Recipe]) -> Result<(f32, Vec<f32>), DeviceError> {
+    fn differentiate(&self, set: &PictureSet, recipes: &[Recipe]) -> Result<(f32, Vec<f32>), DeviceError> {
         let device = self.device.clone().autodiff();
         let module = Trainable::with_parameters(&self.layout, &self.state.parameters, &device);
         let module = module.frozen(&self.frozen).expect("the names are the layout's own");
-        let batch = Batch::new(&HostBatch::new(bank, recipes.to_vec(), self.layout.body.kind(), self.side), &device);
+        let batch = Batch::new(&HostBatch::new(set, recipes.to_vec(), self.layout.body.kind(), self.side), &device);
         let loss = batch.loss(module.forward_unfused(batch.noisy.clone()));
         let (gradients, mut whole) = (module.gradients(&loss), vec![0.0; self.layout.len()]);
         assert_eq!(gradients.len(), self.matrices.len(), "all that learns has a gradient");
@@ -63,8 +63,8 @@ impl PortableEngine {
         Ok((read(loss)?[0], whole))
     }
 
-    fn step(&mut self, bank: &Bank, step: &Step) -> Result<Outcome, DeviceError> {
-        let (loss, gradient) = self.differentiate(bank, &step.recipes)?;
+    fn step(&mut self, set: &PictureSet, step: &Step) -> Result<Outcome, DeviceError> {
+        let (loss, gradient) = self.differentiate(set, &step.recipes)?;
         let size = norm(&gradient);
         if !(loss + size).is_finite() {
             return Ok(None);
@@ -105,12 +105,12 @@ fn orthogonalise(values: Vec<f32>, rows: usize, device: &Device) -> Tensor<2> {
 }
 
 impl Engine for PortableEngine {
-    fn run(&mut self, bank: &Arc<Bank>, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError> {
-        steps.iter().map(|step| self.step(bank, step)).collect()
+    fn run(&mut self, set: &Arc<PictureSet>, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError> {
+        steps.iter().map(|step| self.step(set, step)).collect()
     }
 
-    fn gradient(&mut self, bank: &Arc<Bank>, recipes: &[Recipe]) -> Result<Vec<f32>, DeviceError> {
-        Ok(self.differentiate(bank, recipes)?.1)
+    fn gradient(&mut self, set: &Arc<PictureSet>, recipes: &[Recipe]) -> Result<Vec<f32>, DeviceError> {
+        Ok(self.differentiate(set, recipes)?.1)
     }
 
     fn whiten(&mut self, whitening: Option<Whitening>) -> Result<(), DeviceError> {

@@ -194,10 +194,10 @@ impl Trainer {
 
     /// Measures the whitening at the engine's parameters, on the batches from `step` on.
     pub(super) fn measure(&mut self, step: u64) -> Result<()> {
-        let (mut covariances, bank) = (Covariances::new(&self.matrices), self.sampler.bank(step));
+        let (mut covariances, set) = (Covariances::new(&self.matrices), self.sampler.set(step));
         for step in step..step + SAMPLES {
-            let recipes = self.sampler.recipes(&bank, step);
-            covariances.add(&contain(|| self.engine.gradient(&bank, &recipes))?);
+            let recipes = self.sampler.recipes(&set, step);
+            covariances.add(&contain(|| self.engine.gradient(&set, &recipes))?);
         }
         contain(|| self.engine.whiten(Some(covariances.into_whitening())))?;
         self.measured = contain(|| self.engine.state())?.parameters;
@@ -213,13 +213,13 @@ impl Trainer {
         let config = &self.config;
         let stops = [config.report_every, config.checkpoint_every, STEPS_PER_ROUND].map(|every| every - first % every);
         let count = stops.into_iter().fold(self.burst.min(config.steps - first), u64::min);
-        let bank = self.sampler.bank(first);
+        let set = self.sampler.set(first);
         let step = |index| {
             let rate = config.rate_at(index);
-            Step { recipes: self.sampler.recipes(&bank, index), rate, kept: 1.0 - config.weight_decay * rate }
+            Step { recipes: self.sampler.recipes(&set, index), rate, kept: 1.0 - config.weight_decay * rate }
         };
         let steps: Vec<Step> = (first..first + count).map(step).collect();
-        for outcome in contain(|| self.engine.run(&bank, &steps))? {
+        for outcome in contain(|| self.engine.run(&set, &steps))? {
             let History { step, skipped, losses: (sum, taken), .. } = &mut self.history;
             *step += 1;
             match outcome {

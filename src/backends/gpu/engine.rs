@@ -63,7 +63,7 @@ impl GpuEngine {
     }
 
     /// Waits for the answer, and checks that every launch ran.
-    pub(super) fn finish(&self, execution: &Execution) -> Result<(), DeviceError> {
+    fn finish(&self, execution: &Execution) -> Result<(), DeviceError> {
         self.gpu.finish(&execution.buffers[ANSWER], self.timeout)
     }
 }
@@ -123,7 +123,7 @@ impl Engine for GpuEngine {
     }
 
     fn time(&self, input: &Planes) -> Result<Times, DeviceError> {
-        super::timing::time(self, input)
+        super::timing::time(&self.loaded, input, |execution| self.finish(execution))
     }
 
     fn program(&self) -> Option<&Program> {

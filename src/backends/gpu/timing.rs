@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use cubecl::future::block_on;
 
-use super::GpuEngine;
+use super::loaded::{Execution, LoadedNet};
 use crate::backends::{DeviceError, Planes, Times};
 
 /// An idle GPU takes some tenths of a second to reach its working clock rate.
@@ -14,23 +14,28 @@ const STEP_BUDGET: Duration = Duration::from_millis(5);
 /// A step is launched this often between two timestamps, so the gaps between launches count.
 const STEP_REPEATS: u32 = 8;
 
-pub(super) fn time(engine: &GpuEngine, input: &Planes) -> Result<Times, DeviceError> {
-    engine.loaded.with_input(input, |execution| {
+/// `finish` waits for what has been queued.
+pub(super) fn time(
+    loaded: &LoadedNet,
+    input: &Planes,
+    finish: impl Fn(&Execution) -> Result<(), DeviceError> + Sync,
+) -> Result<Times, DeviceError> {
+    loaded.with_input(input, |execution| {
         let pass = Times::median(PASS_BUDGET, || {
             let started = Instant::now();
             execution.queue_pass()?;
-            engine.finish(execution)?;
+            finish(execution)?;
             Ok(started.elapsed())
         })?;
         let step = |step: usize| {
             let window = execution.client.profile_start().map_err(DeviceError::lost)?;
             let launched = (0..STEP_REPEATS).try_for_each(|_| execution.pass(step..step + 1).run(None));
             let timed = execution.client.profile_end(window).map_err(DeviceError::lost)?;
-            launched.and_then(|()| engine.finish(execution))?;
+            launched.and_then(|()| finish(execution))?;
             let ticks = block_on(timed.resolve()).ok_or_else(|| DeviceError::lost("the device gave no timestamps"))?;
             Ok(ticks.duration() / STEP_REPEATS)
         };
-        let steps = (0..engine.loaded.packed.launches.len()).map(|index| Times::median(STEP_BUDGET, || step(index)));
+        let steps = (0..loaded.packed.launches.len()).map(|index| Times::median(STEP_BUDGET, || step(index)));
         Ok(Times { pass, steps: steps.collect::<Result<_, _>>()? })
     })
 }

@@ -2,9 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::bank::{Bank, Colours, Patch, Picture, encode};
-use super::expose::{ideal, record, scene};
+use super::picture_set::{Colours, Patch, Picture, PictureSet, encode};
 use super::recipe::{Ramp, Recipe};
+use super::synthesis::{ideal, record, scene};
 use crate::ColourSpace;
 use crate::raw::{Filter, Matrix, Sensor};
 
@@ -28,13 +28,13 @@ pub struct Exposed {
 }
 
 /// Follows a recipe on the host, for a picture of any size. A Bayer pattern begins at a red site.
-pub fn expose_picture(bank: &Bank, recipe: &Recipe, [width, height]: [usize; 2], sensor: Sensor) -> Exposed {
+pub fn expose_picture(set: &PictureSet, recipe: &Recipe, [width, height]: [usize; 2], sensor: Sensor) -> Exposed {
     let widen = |ramp: Ramp| Ramp { start: ramp.start - (ramp.across + ramp.down) * MARGIN as f32, ..ramp };
     let recipe = &Recipe { x: widen(recipe.x), y: widen(recipe.y), light: widen(recipe.light), ..*recipe };
     let (columns, rows) = (width + 2 * MARGIN, height + 2 * MARGIN);
     let place = |at: usize| ((at % columns) as u32, (at / columns) as u32);
     let picture = |first| -> Vec<[f32; 3]> {
-        let pixel = |(x, y)| bytemuck::cast(scene(&bank.words, recipe, first, x, y));
+        let pixel = |(x, y)| bytemuck::cast(scene(&set.words, recipe, first, x, y));
         (0..columns * rows).map(place).map(pixel).collect()
     };
     let light = picture(recipe.first);
@@ -58,15 +58,15 @@ pub fn expose_picture(bank: &Bank, recipe: &Recipe, [width, height]: [usize; 2],
     Exposed { noisy: inner(&noisy), clean }
 }
 
-/// A bank with one noisy and clean pair for each recipe.
-pub fn pairs(bank: &Bank, recipes: &[Recipe], side: usize) -> Bank {
+/// A set with one noisy and clean pair for each recipe.
+pub fn pairs(set: &PictureSet, recipes: &[Recipe], side: usize) -> PictureSet {
     let pair = |recipe: &Recipe| {
         let (sensor, to_display) = (sensor_of(recipe), Matrix::from(recipe.to_display));
-        let Exposed { noisy, clean } = expose_picture(bank, recipe, [side; 2], sensor);
+        let Exposed { noisy, clean } = expose_picture(set, recipe, [side; 2], sensor);
         let colours = Colours::Camera { sensor, to_display, to_rec2020: to_rec2020(to_display) };
         Picture { noisy: Some(encode(&noisy)), ..Picture::new(encode(&clean), side, colours) }
     };
-    Bank::new(recipes.par_iter().map(pair).collect())
+    PictureSet::new(recipes.par_iter().map(pair).collect())
 }
 
 /// For a made camera, whose light counts as daylight. As for a real one, its strongest colour keeps its level.

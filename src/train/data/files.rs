@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::Skipped;
-use super::bank::{Colours, Picture, code, encode, two_words};
 use super::pairs::{exposure_ratio, pair_up};
+use super::picture_set::{Colours, Picture, code, encode, two_words};
 use crate::raw::{Photo, Sensor, is_raw};
 use crate::train::error::{Result, TrainError};
 use crate::train::stored::{checksum, file_checksum};

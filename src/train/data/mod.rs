@@ -1,28 +1,28 @@
 //! [`Dataset`]: pictures in memory, and the crops and noise that are made of them.
 
-mod bank;
-mod chance;
 mod demosaiced;
 mod drawing;
-pub(super) mod expose;
 mod files;
 mod fit;
 mod noise;
 mod pairs;
+mod picture_set;
+mod random;
 pub(super) mod recipe;
 mod sampler;
 mod staging;
+pub(super) mod synthesis;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-pub(super) use bank::{Bank, Colours, Patch};
 pub(super) use demosaiced::{Exposed, expose_picture, in_colours};
 pub(super) use files::sites;
 pub use fit::SensorNoise;
 pub use noise::Noise;
+pub(super) use picture_set::{Colours, Patch, PictureSet};
 pub use sampler::Sampler;
 pub(super) use sampler::{HostBatch, STEPS_PER_ROUND};
 
@@ -31,8 +31,8 @@ use super::error::{Result, TrainError};
 use super::stored::checksum;
 use crate::raw::Sensor;
 use crate::{ColourSpace, Net, NetKind};
-use bank::Picture;
 use files::Usable;
+use picture_set::Picture;
 
 /// One file in this many is held out, up to as many files.
 const HELD_OUT_EVERY: usize = 16;
@@ -51,7 +51,7 @@ pub struct Skipped {
 /// The pictures of a folder, in memory. Clones share them.
 #[derive(Clone)]
 pub struct Dataset {
-    pub(super) bank: Arc<Bank>,
+    pub(super) set: Arc<PictureSet>,
     /// Of the source files, and not of the pixels that they give, which a later release may decode or draw otherwise.
     pub(super) checksum: u32,
     files: usize,
@@ -95,7 +95,7 @@ impl Dataset {
         let draw = |index: usize| drawing::draw(index as u64, Some(palettes[index * 7919 % palettes.len()]));
         let drawings: Vec<Picture> = (0..drawings).into_par_iter().map(draw).collect();
         Self {
-            bank: Arc::new(Bank::new(pictures.into_iter().chain(drawings).collect())),
+            set: Arc::new(PictureSet::new(pictures.into_iter().chain(drawings).collect())),
             checksum: checksum([&sums[..]]),
             files: count,
             skipped: Vec::new(),
@@ -109,7 +109,7 @@ impl Dataset {
 
     /// Whether it holds noisy and clean pairs, which get no synthetic noise.
     pub fn is_paired(&self) -> bool {
-        self.bank.patches.iter().any(|patch| patch.partner.is_some())
+        self.set.patches.iter().any(|patch| patch.partner.is_some())
     }
 
     /// The files that could not be used.
@@ -125,7 +125,7 @@ impl Dataset {
         if net.manifest().colour_space != ColourSpace::Camera {
             return Err(TrainError::config("a Bayer network must work in the camera's colours"));
         }
-        let other = self.bank.patches.iter().find_map(|patch| match patch.colours {
+        let other = self.set.patches.iter().find_map(|patch| match patch.colours {
             Colours::Camera { sensor, .. } if patch.partner.is_some() && sensor != Sensor::Bayer => Some(sensor),
             _ => None,
         });

@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use serde::{Deserialize, Serialize};
 
-use super::chance::{between, by_octaves, chance};
+use super::random::{bernoulli, between, by_octaves};
 use super::recipe::Faults;
 use crate::train::config::{span_within, within};
 use crate::train::error::Result;
@@ -77,11 +77,11 @@ impl Noise {
             seed: rng.random(),
             electrons: by_octaves(rng, self.full_scale),
             read,
-            tails: if chance(rng, self.heavy_tails) { between(rng, 0.0, 2.5) } else { 0.0 },
+            tails: if bernoulli(rng, self.heavy_tails) { between(rng, 0.0, 2.5) } else { 0.0 },
             quantum: read * by_octaves(rng, self.quantum),
-            hot: if chance(rng, self.hot_pixels) { exposure } else { 0.0 },
-            floor: if chance(rng, self.clipped_black) { 0.0 } else { NO_FLOOR },
-            white: if chance(rng, self.clipped_white) { exposure.min(1.0) * between(rng, 0.3, 1.0) } else { 1.0 },
+            hot: if bernoulli(rng, self.hot_pixels) { exposure } else { 0.0 },
+            floor: if bernoulli(rng, self.clipped_black) { 0.0 } else { NO_FLOOR },
+            white: if bernoulli(rng, self.clipped_white) { exposure.min(1.0) * between(rng, 0.3, 1.0) } else { 1.0 },
         }
     }
 }

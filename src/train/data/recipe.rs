@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use cubecl::prelude::*;
 
-use super::bank::{Colours, Patch};
+use super::picture_set::{Colours, Patch};
 use crate::raw::Matrix;
 
 #[derive(CubeType, Clone, Copy, Debug, Pod, Zeroable)]

@@ -8,10 +8,10 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
-use super::bank::{Bank, Patch};
-use super::chance::chance;
-use super::expose::write_pixel;
+use super::picture_set::{Patch, PictureSet};
+use super::random::bernoulli;
 use super::recipe::{Ramp, Recipe};
+use super::synthesis::write_pixel;
 use super::{Dataset, demosaiced, staging};
 use crate::train::error::{Result, TrainError};
 use crate::train::{Batch, Config};
@@ -35,13 +35,13 @@ pub struct HostBatch {
 }
 
 impl HostBatch {
-    pub fn new(bank: &Bank, recipes: Vec<Recipe>, kind: NetKind, side: usize) -> Self {
+    pub fn new(set: &PictureSet, recipes: Vec<Recipe>, kind: NetKind, side: usize) -> Self {
         let (clean_values, noisy_values) = (3 * side * side, kind.planes() * (side / kind.cell_side()).pow(2));
         let (mut clean, mut noisy) = (vec![0.0; recipes.len() * clean_values], vec![0.0; recipes.len() * noisy_values]);
         let members = noisy.par_chunks_mut(noisy_values).zip(clean.par_chunks_mut(clean_values)).zip(&recipes);
         members.for_each(|((noisy, clean), recipe)| {
             (0..side * side)
-                .for_each(|at| write_pixel(&bank.words, recipe, noisy, clean, 0, at, side, kind == NetKind::Bayer));
+                .for_each(|at| write_pixel(&set.words, recipe, noisy, clean, 0, at, side, kind == NetKind::Bayer));
         });
         Self { recipes, kind, side, noisy, clean }
     }
@@ -57,7 +57,7 @@ enum Stream {
 
 #[derive(Clone)]
 struct Source {
-    bank: Arc<Bank>,
+    set: Arc<PictureSet>,
     config: Config,
     kind: NetKind,
     space: ColourSpace,
@@ -69,8 +69,8 @@ struct Source {
 pub struct Sampler {
     source: Source,
     /// The pairs of one round, and those being made for the next.
-    round: Option<(u64, Arc<Bank>)>,
-    coming: Option<(u64, JoinHandle<Bank>)>,
+    round: Option<(u64, Arc<PictureSet>)>,
+    coming: Option<(u64, JoinHandle<PictureSet>)>,
 }
 
 impl Sampler {
@@ -92,14 +92,14 @@ impl Sampler {
         }
         data.check_for(net)?;
         let demosaics = kind == NetKind::Linear && !data.is_paired();
-        let source = Source { bank: data.bank.clone(), config: config.clone(), kind, space, demosaics };
+        let source = Source { set: data.set.clone(), config: config.clone(), kind, space, demosaics };
         Ok(Self { source, round: None, coming: None })
     }
 
     /// The batch of a step, made on the host.
     pub fn training(&mut self, step: u64, device: &Device) -> Batch {
-        let bank = self.bank(step);
-        Batch::new(&HostBatch::new(&bank, self.recipes(&bank, step), self.source.kind, self.source.side()), device)
+        let set = self.set(step);
+        Batch::new(&HostBatch::new(&set, self.recipes(&set, step), self.source.kind, self.source.side()), device)
     }
 
     /// Batches from the held-out pictures, the same at every call and for every seed.
@@ -111,26 +111,26 @@ impl Sampler {
         let source = &self.source;
         let batch = |index| {
             let mut rng = generator(0, Stream::HeldOut, index);
-            let mut recipes = source.draw(&source.bank, true, source.config.batch, &mut rng);
-            let pairs = source.demosaics.then(|| demosaiced::pairs(&source.bank, &recipes, source.side()));
+            let mut recipes = source.draw(&source.set, true, source.config.batch, &mut rng);
+            let pairs = source.demosaics.then(|| demosaiced::pairs(&source.set, &recipes, source.side()));
             if let Some(pairs) = &pairs {
                 recipes = pairs.patches.iter().map(|patch| source.recipe(patch, &mut rng)).collect();
             }
-            HostBatch::new(pairs.as_ref().unwrap_or(&source.bank), recipes, source.kind, source.side())
+            HostBatch::new(pairs.as_ref().unwrap_or(&source.set), recipes, source.kind, source.side())
         };
         (0..HELD_OUT_BATCHES).into_par_iter().map(batch).collect()
     }
 
-    /// The bank that a step's crops come from.
-    pub(in crate::train) fn bank(&mut self, step: u64) -> Arc<Bank> {
+    /// The set that a step's crops come from.
+    pub(in crate::train) fn set(&mut self, step: u64) -> Arc<PictureSet> {
         let round = step / STEPS_PER_ROUND;
         match &self.round {
-            _ if !self.source.demosaics => return self.source.bank.clone(),
-            Some((held, bank)) if *held == round => return bank.clone(),
+            _ if !self.source.demosaics => return self.source.set.clone(),
+            Some((held, set)) if *held == round => return set.clone(),
             _ => {}
         }
         let made = self.coming.take().filter(|(coming, _)| *coming == round).and_then(|(_, thread)| thread.join().ok());
-        let bank = Arc::new(made.unwrap_or_else(|| self.source.round(round)));
+        let set = Arc::new(made.unwrap_or_else(|| self.source.round(round)));
         if (round + 1) * STEPS_PER_ROUND < self.source.config.steps {
             let source = self.source.clone();
             // Where no thread can be had, the round is made when it is needed.
@@ -139,17 +139,17 @@ impl Sampler {
                 .ok()
                 .map(|thread| (round + 1, thread));
         }
-        self.round.insert((round, bank)).1.clone()
+        self.round.insert((round, set)).1.clone()
     }
 
-    pub(in crate::train) fn recipes(&self, bank: &Bank, step: u64) -> Vec<Recipe> {
+    pub(in crate::train) fn recipes(&self, set: &PictureSet, step: u64) -> Vec<Recipe> {
         let (source, batch) = (&self.source, self.source.config.batch);
         let mut rng = generator(source.config.seed, Stream::Steps, step);
         if !source.demosaics {
-            return source.draw(bank, false, batch, &mut rng);
+            return source.draw(set, false, batch, &mut rng);
         }
         let first = (step % (STEPS_PER_ROUND / USES)) as usize * batch;
-        bank.patches[first..first + batch].iter().map(|patch| source.recipe(patch, &mut rng)).collect()
+        set.patches[first..first + batch].iter().map(|patch| source.recipe(patch, &mut rng)).collect()
     }
 }
 
@@ -168,14 +168,14 @@ impl Source {
         self.config.crop * self.kind.cell_side()
     }
 
-    fn round(&self, round: u64) -> Bank {
+    fn round(&self, round: u64) -> PictureSet {
         let mut rng = generator(self.config.seed, Stream::Rounds, round);
-        let recipes = self.draw(&self.bank, false, self.config.batch * (STEPS_PER_ROUND / USES) as usize, &mut rng);
-        demosaiced::pairs(&self.bank, &recipes, self.side())
+        let recipes = self.draw(&self.set, false, self.config.batch * (STEPS_PER_ROUND / USES) as usize, &mut rng);
+        demosaiced::pairs(&self.set, &recipes, self.side())
     }
 
-    fn draw(&self, bank: &Bank, held_out: bool, count: usize, rng: &mut StdRng) -> Vec<Recipe> {
-        let patches: Vec<&Patch> = bank.patches.iter().filter(|patch| patch.held_out == held_out).collect();
+    fn draw(&self, set: &PictureSet, held_out: bool, count: usize, rng: &mut StdRng) -> Vec<Recipe> {
+        let patches: Vec<&Patch> = set.patches.iter().filter(|patch| patch.held_out == held_out).collect();
         (0..count).map(|_| self.recipe(patches[rng.random_range(0..patches.len() as u32) as usize], rng)).collect()
     }
 
@@ -188,7 +188,7 @@ impl Source {
         let mut axis = |length: usize| {
             let start = 2 * rng.random_range(0..=length.saturating_sub(side) as u32 / 2) as usize;
             let end = start + side - if self.kind == NetKind::Bayer { 0 } else { 1 };
-            if chance(rng, 0.5) { (start as f32, 1.0) } else { (end as f32, -1.0) }
+            if bernoulli(rng, 0.5) { (start as f32, 1.0) } else { (end as f32, -1.0) }
         };
         let ((left, across), (top, down)) = (axis(patch.width), axis(patch.height));
         let (x, y) = (Ramp { start: left, across, down: 0.0 }, Ramp { start: top, across: 0.0, down });

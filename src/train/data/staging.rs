@@ -5,8 +5,8 @@ use std::f32::consts::{FRAC_PI_2, TAU};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use super::bank::{Colours, Patch};
-use super::chance::{between, by_octaves, chance};
+use super::picture_set::{Colours, Patch};
+use super::random::{bernoulli, between, by_octaves};
 use super::recipe::{Ramp, Recipe};
 use crate::raw::Matrix;
 use crate::train::Config;
@@ -18,11 +18,11 @@ const LUMA: [f32; 3] = [0.2126, 0.7152, 0.0722];
 /// A crop of `side` pixels from a clean picture, with its sensor.
 pub fn stage(patch: &Patch, side: usize, config: &Config, rng: &mut StdRng) -> Recipe {
     // Fields of one colour, down to black, teach a network to keep its levels.
-    let field = chance(rng, 0.02);
+    let field = bernoulli(rng, 0.02);
     let (step, softness) = if field { (by_octaves(rng, [0.002, 0.1]), 1.0) } else { lens(rng) };
     let [x, y] = placement(patch, side, step, rng);
     let mut light = light(side, rng);
-    if chance(rng, if field { 0.6 } else { 0.02 }) {
+    if bernoulli(rng, if field { 0.6 } else { 0.02 }) {
         light.start += by_octaves(rng, [1.0 / 256.0, 1.0]).ln();
     }
     let ((to_camera, to_display), power) = match patch.colours {
@@ -42,9 +42,9 @@ pub fn stage(patch: &Patch, side: usize, config: &Config, rng: &mut StdRng) -> R
 
 /// The picture's pixels in one of the crop's, and the softness. Published pictures are sharper than a lens is.
 fn lens(rng: &mut StdRng) -> (f32, f32) {
-    if chance(rng, 0.15) {
+    if bernoulli(rng, 0.15) {
         (1.0, 0.0)
-    } else if chance(rng, 0.65) {
+    } else if bernoulli(rng, 0.65) {
         // Reducing a picture averages its compression artefacts away.
         (between(rng, 1.0, 1.5), between(rng, 0.4, 1.0))
     } else {
@@ -58,10 +58,10 @@ fn placement(patch: &Patch, side: usize, step: f32, rng: &mut StdRng) -> [Ramp; 
     let [sine, cosine] = if step == 1.0 {
         [quarters.sin().round(), quarters.cos().round()]
     } else {
-        let tilt = if chance(rng, 0.6) { between(rng, -0.03, 0.03) } else { between(rng, 0.0, TAU) };
+        let tilt = if bernoulli(rng, 0.6) { between(rng, -0.03, 0.03) } else { between(rng, 0.0, TAU) };
         [step * (quarters + tilt).sin(), step * (quarters + tilt).cos()]
     };
-    let (mirror, half) = (if chance(rng, 0.5) { 1.0 } else { -1.0 }, (side / 2) as f32);
+    let (mirror, half) = (if bernoulli(rng, 0.5) { 1.0 } else { -1.0 }, (side / 2) as f32);
     [(patch.width, cosine * mirror, -sine), (patch.height, sine * mirror, cosine)].map(|(length, across, down)| {
         // A crop may reach a little past the edge, or the edges would hardly be seen.
         let reach = (length as f32 / 2.0 - 0.7 * half * step).max(0.0);
@@ -72,26 +72,26 @@ fn placement(patch: &Patch, side: usize, step: f32, rng: &mut StdRng) -> [Ramp; 
 
 /// Some crops get light that changes across them by a few stops.
 fn light(side: usize, rng: &mut StdRng) -> Ramp {
-    let uneven = if chance(rng, 0.3) { 2.0 / side as f32 } else { 0.0 };
+    let uneven = if bernoulli(rng, 0.3) { 2.0 / side as f32 } else { 0.0 };
     let (across, down) = (between(rng, -uneven, uneven), between(rng, -uneven, uneven));
     Ramp { start: -(across + down + 0.5 * uneven) * side as f32 / 2.0, across, down }
 }
 
 /// The matrices from an sRGB picture to what a camera records, and from that to the display.
 fn colours(rng: &mut StdRng) -> (Matrix, Matrix) {
-    if chance(rng, 0.01) {
+    if bernoulli(rng, 0.01) {
         // A monochrome sensor.
         return (Matrix([LUMA; 3]), Matrix::diagonal([1.0; 3]));
     }
-    if chance(rng, 0.005) {
+    if bernoulli(rng, 0.005) {
         // Lasers and diodes, of which one filter may pass nothing at all.
         let mut passed = [(); 3].map(|()| by_octaves(rng, [0.2, 1.0]));
         passed[usize::from(rng.random_range(0..3_u8))] = by_octaves(rng, [1e-6, 0.01]);
         return (Matrix::diagonal(passed), Matrix::diagonal([1.0; 3]));
     }
     // Colours are also seen in other orders, so that no hue is rare, and paler, as they were before editing, or grey.
-    let other_order = if chance(rng, 0.5) { [2, 0, 1] } else { [2, 1, 0] };
-    let order = if chance(rng, 0.1) { other_order } else { [0, 1, 2] };
+    let other_order = if bernoulli(rng, 0.5) { [2, 0, 1] } else { [2, 1, 0] };
+    let order = if bernoulli(rng, 0.1) { other_order } else { [0, 1, 2] };
     let saturation = match rng.random::<f32>() {
         ..0.04 => 0.0,
         ..0.6 => between(rng, 0.35, 1.0),
@@ -119,12 +119,12 @@ fn camera(rng: &mut StdRng) -> Matrix {
 
 /// What a camera records of white.
 fn neutral(rng: &mut StdRng) -> [f32; 3] {
-    if chance(rng, 0.03) {
+    if bernoulli(rng, 0.03) {
         // Stage light, which may leave one or two colours almost dark.
         let mut neutral = [(); 3].map(|()| by_octaves(rng, [0.03, 1.0]));
         neutral[usize::from(rng.random_range(0..3_u8))] = 1.0;
         neutral
-    } else if chance(rng, 0.2) {
+    } else if bernoulli(rng, 0.2) {
         [1.0 / between(rng, 0.9, 2.8), 1.0, 1.0 / between(rng, 0.9, 3.2)]
     } else {
         // From shade to tungsten, red rises as blue falls.

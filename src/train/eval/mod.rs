@@ -74,7 +74,7 @@ impl Evaluation {
             levels.truncate(1);
             levels[0].0 = "pairs";
         }
-        let patches: Vec<&Patch> = data.bank.patches.iter().filter(|patch| !patch.drawn).collect();
+        let patches: Vec<&Patch> = data.set.patches.iter().filter(|patch| !patch.drawn).collect();
         let mut evaluation = Self { scores: Vec::new(), crops: Vec::new() };
         for (number, (level, faults)) in levels.iter().enumerate() {
             let of = |model| Score { level, model, psnr: 0.0, ssim: 0.0 };
@@ -119,7 +119,7 @@ fn results<B: Backend>(data: &Dataset, patch: &Patch, faults: Faults, models: &[
     for model in models {
         let bayer = model.net().kind() == NetKind::Bayer;
         let sensor = if bayer { Sensor::Bayer } else { Sensor::XTrans };
-        let Exposed { mut noisy, clean } = expose_picture(&data.bank, &recipe, [width, height], sensor);
+        let Exposed { mut noisy, clean } = expose_picture(&data.set, &recipe, [width, height], sensor);
         if truth.is_none() {
             results.push(Shown::new(&noisy, width, recipe.to_display.into()));
             truth = Some(Shown::new(&clean, width, recipe.to_display.into()));

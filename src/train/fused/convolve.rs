@@ -4,15 +4,14 @@ use cubecl::cmma::{Matrix, MatrixIdent, MatrixLayout};
 use cubecl::prelude::*;
 use half::f16;
 
-use super::grid::{Grid, locate};
+use super::grid::{GROUP, Grid, locate};
 use super::launch::{PLANES, Pair, Word, gated, is_seated, units_of, zero_sums};
-use super::plan::GROUP;
 use super::stage::{Runs, fetch, put, staged};
 use crate::backends::gpu::{Matrices, loop_repeats};
 
 /// The compile-time shape of the product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Shape {
+pub struct Blueprint {
     pub matrices: Matrices,
     /// Of the kernel: 3 or 1.
     pub side: usize,
@@ -22,7 +21,7 @@ pub struct Shape {
     pub columns: usize,
 }
 
-impl Shape {
+impl Blueprint {
     pub fn taps(&self) -> usize {
         self.side * self.side
     }
@@ -51,7 +50,7 @@ impl Shape {
 
 /// Adds a staged row of taps to a plane's sums.
 #[cube]
-fn multiply(stage: &[Word], sums: &Sequence<Matrix<f32>>, #[comptime] shape: Shape) {
+fn multiply(stage: &[Word], sums: &Sequence<Matrix<f32>>, #[comptime] shape: Blueprint) {
     let (f, operands) = comptime![(shape.matrices.fragment, shape.operands())];
     #[unroll]
     for tap in 0..comptime![shape.side] {
@@ -91,7 +90,7 @@ pub fn convolve(
     bias_at: usize,
     slope: f32,
     use_gates: u32,
-    #[comptime] shape: Shape,
+    #[comptime] shape: Blueprint,
 ) {
     let (f, side, repeats) = comptime![(shape.matrices.fragment, shape.side, shape.repeats())];
     let (pixels, weights) = comptime![(shape.operands().0, shape.operands().1)];

@@ -11,9 +11,9 @@ use super::muon::{Muon, Operands};
 use super::pass::{Activations, Gradients, Program};
 use super::plan::Plan;
 use crate::backends::gpu::Matrices;
-use crate::train::data::expose::write_pixel;
 use crate::train::data::recipe::{Recipe, read_recipe};
-use crate::train::data::{Bank, HostBatch};
+use crate::train::data::synthesis::write_pixel;
+use crate::train::data::{HostBatch, PictureSet};
 use crate::train::engine::{Engine, Outcome, State, Step};
 use crate::train::layout::Layout;
 use crate::train::whitening::Whitening;
@@ -21,8 +21,8 @@ use crate::{DeviceError, Gpu};
 
 /// Makes a batch. A unit has one pixel, and a cube's y is a member.
 #[cube(launch_unchecked)]
-fn expose(
-    bank: &[u32],
+fn synthesise(
+    set: &[u32],
     recipes: &[u32],
     noisy: &mut [f32],
     clean: &mut [f32],
@@ -32,7 +32,7 @@ fn expose(
 ) {
     let (member, index) = (CUBE_POS_Y as usize, ABSOLUTE_POS_X as usize);
     if index < side * side {
-        write_pixel(bank, &read_recipe(recipes, first_recipe + member), noisy, clean, member, index, side, mosaic);
+        write_pixel(set, &read_recipe(recipes, first_recipe + member), noisy, clean, member, index, side, mosaic);
     }
 }
 
@@ -43,7 +43,7 @@ pub struct FusedEngine {
     muon: Muon,
     kept: Activations,
     gradients: Gradients,
-    bank: Option<(Arc<Bank>, Handle)>,
+    set: Option<(Arc<PictureSet>, Handle)>,
     parameters: Handle,
     momentum: Handle,
     noisy: Handle,
@@ -74,7 +74,7 @@ impl FusedEngine {
                 muon: Muon::new(client, matrices, &layout.matrices(frozen))?,
                 kept: program.activations(client)?,
                 gradients: program.gradients(client)?,
-                bank: None,
+                set: None,
                 parameters: upload(client, &layout.parameters())?,
                 momentum: upload(client, &vec![0.0_f32; layout.len()])?,
                 noisy: planes(program.input_shape())?,
@@ -122,34 +122,34 @@ impl FusedEngine {
     }
 
     /// Makes the batch at `slot` of the recipes, and leaves its losses and its gradient.
-    fn differentiate(&self, client: &Client, bank: &Handle, recipes: &Handle, slot: usize) {
+    fn differentiate(&self, client: &Client, set: &Handle, recipes: &Handle, slot: usize) {
         let ([batch, _, side, _], mosaic) = (self.program.answer_shape(), self.layout.body.kind().cell_side() == 2);
         assert!(
             recipes.size_in_used() as usize >= (slot + 1) * batch * size_of::<Recipe>(),
             "each member has a recipe"
         );
-        let [bank, from, noisy, clean] = [bank, recipes, &self.noisy, &self.clean].map(scalars);
-        // SAFETY: the recipes were drawn from this bank's patches, and a crop is mirrored to stay within its patch.
+        let [set, from, noisy, clean] = [set, recipes, &self.noisy, &self.clean].map(scalars);
+        // SAFETY: the recipes were drawn from this set's patches, and a crop is mirrored to stay within its patch.
         unsafe {
             let count = rows_of(side * side, batch);
-            expose::launch_unchecked(client, count, units(), bank, from, noisy, clean, slot * batch, side, mosaic);
+            synthesise::launch_unchecked(client, count, units(), set, from, noisy, clean, slot * batch, side, mosaic);
         }
         self.score(client, [&self.noisy, &self.clean, recipes], slot * batch);
         self.program.backward(client, &self.heads, &self.kept, &self.gradients);
     }
 
-    /// The bank on the device, where it stays until another is asked for.
-    fn hold(&mut self, client: &Client, bank: &Arc<Bank>) -> Result<Handle, DeviceError> {
-        let held = self.bank.take().filter(|(held, _)| Arc::ptr_eq(held, bank));
-        let handle = held.map_or_else(|| upload(client, &bank.words), |(_, handle)| Ok(handle))?;
-        Ok(self.bank.insert((bank.clone(), handle)).1.clone())
+    /// The set on the device, where it stays until another is asked for.
+    fn hold(&mut self, client: &Client, set: &Arc<PictureSet>) -> Result<Handle, DeviceError> {
+        let held = self.set.take().filter(|(held, _)| Arc::ptr_eq(held, set));
+        let handle = held.map_or_else(|| upload(client, &set.words), |(_, handle)| Ok(handle))?;
+        Ok(self.set.insert((set.clone(), handle)).1.clone())
     }
 
-    fn take_steps(&self, client: &Client, bank: &Handle, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError> {
+    fn take_steps(&self, client: &Client, set: &Handle, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError> {
         let recipes: Vec<Recipe> = steps.iter().flat_map(|step| &step.recipes).copied().collect();
         let (recipes, outcomes) = (upload(client, &recipes)?, allocate(client, 8 * steps.len())?);
         for (slot, step) in steps.iter().enumerate() {
-            self.differentiate(client, bank, &recipes, slot);
+            self.differentiate(client, set, &recipes, slot);
             let Self { parameters, momentum, losses, gradients, .. } = self;
             let operands =
                 Operands { parameters, momentum, gradient: &gradients.parameters, losses, outcomes: &outcomes, slot };
@@ -162,17 +162,17 @@ impl FusedEngine {
 }
 
 impl Engine for FusedEngine {
-    fn run(&mut self, bank: &Arc<Bank>, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError> {
+    fn run(&mut self, set: &Arc<PictureSet>, steps: &[Step]) -> Result<Vec<Outcome>, DeviceError> {
         self.gpu.clone().with_client(|client| {
-            let bank = self.hold(client, bank)?;
-            self.take_steps(client, &bank, steps)
+            let set = self.hold(client, set)?;
+            self.take_steps(client, &set, steps)
         })
     }
 
-    fn gradient(&mut self, bank: &Arc<Bank>, recipes: &[Recipe]) -> Result<Vec<f32>, DeviceError> {
+    fn gradient(&mut self, set: &Arc<PictureSet>, recipes: &[Recipe]) -> Result<Vec<f32>, DeviceError> {
         self.gpu.clone().with_client(|client| {
-            let bank = self.hold(client, bank)?;
-            self.differentiate(client, &bank, &upload(client, recipes)?, 0);
+            let set = self.hold(client, set)?;
+            self.differentiate(client, &set, &upload(client, recipes)?, 0);
             download(client, &self.gradients.parameters)
         })
     }

@@ -9,6 +9,8 @@ use cubecl::prelude::*;
 
 /// Margins and bodies are multiples of this many positions, the most that one plane takes at a time.
 pub const ALIGNMENT: usize = 128;
+/// Maps have a multiple of this many blocks, which is what a plane's weight gradient covers.
+pub const GROUP: usize = 2;
 
 /// The positions of one level.
 #[derive(CubeLaunch, CubeType, Clone, Copy, Debug)]

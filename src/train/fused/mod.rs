@@ -2,7 +2,6 @@
 
 mod autodiff;
 mod convolve;
-mod correlate;
 mod engine;
 mod grid;
 mod launch;
@@ -16,6 +15,7 @@ mod stage;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod weight_gradient;
 
 pub(super) use autodiff::Programs;
 pub(super) use engine::FusedEngine;

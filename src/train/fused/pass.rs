@@ -4,10 +4,10 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::convolve::convolve;
-use super::correlate::correlate;
 use super::launch::{PLANES, UNITS, allocate, cubes, rows_of, scalars, units, units_of, upload, words};
 use super::plan::{Op, Plan, View};
 use super::tables::{Starts, Tables};
+use super::weight_gradient::weight_gradient;
 use super::{planes, resample};
 use crate::train::layout::Layout;
 use crate::{DeviceError, NetKind};
@@ -175,7 +175,7 @@ impl Program {
         let product = &self.plan.products[index];
         // SAFETY: as in `multiply`; the tables made room for every share of every tile.
         unsafe {
-            correlate::launch_unchecked(
+            weight_gradient::launch_unchecked(
                 client,
                 cubes(product.tiles() * product.shares / PLANES),
                 CubeDim::new_1d(units_of(&self.plan.matrices) as u32),

@@ -1,13 +1,11 @@
 //! A network as maps and operations, for one size of batch. Gradients have maps of the same shapes.
 
-use super::convolve::Shape;
-use super::correlate;
-use super::grid::Grid;
+use super::convolve::Blueprint;
+use super::grid::{GROUP, Grid};
+use super::weight_gradient;
 use crate::backends::gpu::Matrices;
 use crate::train::layout::{Layout, Part};
 
-/// Maps have a multiple of this many blocks, which is what a plane's weight gradient covers.
-pub const GROUP: usize = 2;
 /// About as many planes as a large GPU runs at once.
 const BUSY_PLANES: usize = 1056;
 /// A convolution takes the largest shape that leaves it this many planes.
@@ -34,11 +32,11 @@ pub struct Product {
     pub to: View,
     /// The upsampled channels among its inputs. They come first, and have their own padding.
     pub upsampled: usize,
-    pub forward: Shape,
+    pub forward: Blueprint,
     /// For the input's gradient.
-    pub backward: Shape,
+    pub backward: Blueprint,
     /// For the weights' gradient.
-    pub weights: correlate::Shape,
+    pub weights: weight_gradient::Blueprint,
     /// Sets of positions that the weights' gradient is summed in; none if they are frozen.
     pub shares: usize,
 }
@@ -143,7 +141,7 @@ impl Plan {
     fn convolve(&mut self, (part, frozen): (&Part, bool), from: View, to: View, upsampled: usize) -> View {
         let (matrices, fragment, side) = (self.matrices, self.matrices.fragment, if part.side == 3 { 3 } else { 1 });
         let runs = self.grids[to.level].body() / fragment;
-        let smallest = Shape { matrices, side, rows: 1, columns: GROUP };
+        let smallest = Blueprint { matrices, side, rows: 1, columns: GROUP };
         // A larger shape loads less for each product, as long as there are planes enough to fill the device.
         let shape = |blocks: usize| {
             let shapes = [(4, 4), (4, GROUP), (2, GROUP)];
@@ -151,10 +149,11 @@ impl Plan {
                 blocks.is_multiple_of(columns) && runs * blocks >= FEWEST_PLANES * rows * columns
             };
             let chosen = shapes.into_iter().filter(|_| fragment == 16).find(fills);
-            chosen.map_or(smallest, |(rows, columns)| Shape { rows, columns, ..smallest })
+            chosen.map_or(smallest, |(rows, columns)| Blueprint { rows, columns, ..smallest })
         };
         let (inputs, biases) = (from.blocks.min(GROUP), !part.biases.is_empty());
-        let weights = correlate::Shape { matrices, side, inputs, rows: if side == 1 { 4 } else { inputs }, biases };
+        let weights =
+            weight_gradient::Blueprint { matrices, side, inputs, rows: if side == 1 { 4 } else { inputs }, biases };
         let (forward, backward) = (shape(to.blocks), shape(from.blocks));
         let mut product = Product { part: part.clone(), from, to, upsampled, forward, backward, weights, shares: 0 };
         if !frozen {

@@ -1,7 +1,8 @@
 //! Where each parameter goes among the packed weights, and where its gradient comes from.
 
+use super::grid::GROUP;
 use super::launch::NOWHERE;
-use super::plan::{GROUP, Plan, Product};
+use super::plan::{Plan, Product};
 
 /// Where a product's operands begin: packed ones in words, and partial gradients in values.
 #[derive(Clone, Copy, Debug)]

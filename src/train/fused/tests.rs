@@ -27,13 +27,13 @@ fn whitened_steps_are_right_with_spare_planes_long_loops_and_split_matrices() {
     let net = RandomNet::new(NetKind::Bayer).widths(&[36, 8]).root(true).build().unwrap();
     let config = Config { batch: 3, crop: 12, ..Config::default() };
     let (data, layout) = (Dataset::drawn(4), Arc::new(Layout::new(&net).unwrap()));
-    let (sampler, bank) = (Sampler::new(&data, &net, &config).unwrap(), &data.bank);
+    let (sampler, set) = (Sampler::new(&data, &net, &config).unwrap(), &data.set);
     let frozen = vec![false; layout.parts.len()];
     let mut fused = FusedEngine::new(&gpu, matrices, &layout, &frozen, [3, 12, 12]).unwrap();
     let mut portable = PortableEngine::new(ndarray_device(), &layout, &frozen, 12);
 
     let direction = |engine: &mut dyn Engine| -> Vec<f32> {
-        let gradient = engine.gradient(bank, &sampler.recipes(bank, 0)).unwrap();
+        let gradient = engine.gradient(set, &sampler.recipes(set, 0)).unwrap();
         let size = norm(&gradient);
         gradient.iter().map(|value| value / size).collect()
     };
@@ -48,10 +48,10 @@ fn whitened_steps_are_right_with_spare_planes_long_loops_and_split_matrices() {
         covariances.add(&(0..layout.len().div_ceil(3)).flat_map(|_| three()).collect::<Vec<_>>());
     }
     let (whitening, start) = (covariances.into_whitening(), portable.state().unwrap());
-    let steps = [Step { recipes: sampler.recipes(bank, 1), rate: 0.01, kept: 1.0 }];
+    let steps = [Step { recipes: sampler.recipes(set, 1), rate: 0.01, kept: 1.0 }];
     let moves = |engine: &mut dyn Engine, whitening| -> Vec<f32> {
         engine.restore(start.clone()).and_then(|()| engine.whiten(whitening)).unwrap();
-        assert!(engine.run(bank, &steps).unwrap().iter().all(Option::is_some));
+        assert!(engine.run(set, &steps).unwrap().iter().all(Option::is_some));
         engine.state().unwrap().parameters.iter().zip(&start.parameters).map(|(after, before)| after - before).collect()
     };
     let (actual, plain) = (moves(&mut fused, Some(whitening.clone())), moves(&mut portable, None));

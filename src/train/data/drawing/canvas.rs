@@ -1,6 +1,6 @@
 //! What scenes are drawn on.
 
-use crate::train::data::bank::{Colours, Picture, encode};
+use crate::train::data::picture_set::{Colours, Picture, encode};
 
 /// The canvas has twice the picture's side, which smooths the edges.
 const SIDE: usize = 384;

@@ -8,8 +8,8 @@ mod skin;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::bank::{BLACK_CODE, CODES_TO_WHITE, Colours, Picture};
-use super::chance::{between, chance};
+use super::picture_set::{BLACK_CODE, CODES_TO_WHITE, Colours, Picture};
+use super::random::{bernoulli, between};
 use canvas::{CANVAS, Colour, Point};
 
 /// A scene in the colours of `palette`, or in any. Of six seeds in a row, one gives a page and one skin.
@@ -27,7 +27,7 @@ pub fn draw(seed: u64, palette: Option<&Picture>) -> Picture {
 
 fn colour(rng: &mut StdRng, palette: Option<&Picture>) -> Colour {
     match palette.map(|picture| (&picture.clean, picture.patch.colours)) {
-        Some((pixels, Colours::Srgb { brightening })) if chance(rng, 0.9) => {
+        Some((pixels, Colours::Srgb { brightening })) if bernoulli(rng, 0.9) => {
             let [first, second] = pixels[rng.random_range(0..pixels.len() as u32) as usize];
             [first & 0xffff, first >> 16, second]
                 .map(|code| (code as f32 - BLACK_CODE) / CODES_TO_WHITE * brightening.sqrt())

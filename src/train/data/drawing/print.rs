@@ -7,8 +7,8 @@ use rand::rngs::StdRng;
 
 use super::canvas::{CANVAS, Canvas, Colour, Ink, Point};
 use super::colour;
-use crate::train::data::bank::Picture;
-use crate::train::data::chance::{between, by_octaves, chance};
+use crate::train::data::picture_set::Picture;
+use crate::train::data::random::{bernoulli, between, by_octaves};
 
 /// From one letter to the next and from one line to the next, in heights of a letter.
 const ADVANCE: f32 = 0.85;
@@ -31,7 +31,7 @@ impl Paragraph {
                 let [x, y] = [x + ADVANCE * f32::from(column), y + LEADING * f32::from(line)].map(|at| at * self.size);
                 [self.corner[0] + x * cosine - y * sine, self.corner[1] + x * sine + y * cosine]
             };
-            for _ in 0..if chance(rng, 0.15) { 0 } else { rng.random_range(2..4_u8) } {
+            for _ in 0..if bernoulli(rng, 0.15) { 0 } else { rng.random_range(2..4_u8) } {
                 let path: Vec<Point> = part_of_a_letter(rng).into_iter().map(place).collect();
                 canvas.stroke(Ink::solid(colour), &path, weight * self.size);
             }
@@ -40,7 +40,7 @@ impl Paragraph {
 }
 
 fn part_of_a_letter(rng: &mut StdRng) -> Vec<Point> {
-    if chance(rng, 0.35) {
+    if bernoulli(rng, 0.35) {
         let (start, sweep) = (between(rng, 0.0, TAU), between(rng, 0.5, 1.0) * TAU);
         let angles = (0..=10_u8).map(|step| start + sweep * f32::from(step) / 10.0);
         return angles.map(|angle| [0.28 + 0.28 * angle.cos(), 0.68 + 0.32 * angle.sin()]).collect();
@@ -56,11 +56,11 @@ pub fn page(rng: &mut StdRng, palette: Option<&Picture>) -> Canvas {
         let level = between(rng, low, high);
         [(); 3].map(|()| level * between(rng, 0.92, 1.0))
     };
-    let paper = if chance(rng, 0.65) { grey(rng, 0.7, 1.0) } else { colour(rng, palette) };
+    let paper = if bernoulli(rng, 0.65) { grey(rng, 0.7, 1.0) } else { colour(rng, palette) };
     let (mut canvas, angle, mut top) = (Canvas::new(|_| paper), between(rng, -0.06, 0.06), 0.0);
     while top < CANVAS as f32 {
         let (size, lines) = (by_octaves(rng, [9.0, 56.0]), rng.random_range(1..6));
-        let ink = match chance(rng, 0.7) {
+        let ink = match bernoulli(rng, 0.7) {
             true if paper[1] > 0.45 => grey(rng, 0.08, 0.3),
             true => grey(rng, 0.7, 1.0),
             false => colour(rng, palette),

@@ -8,8 +8,8 @@ use rand::rngs::StdRng;
 use super::canvas::{Canvas, Ink, Point};
 use super::print::Paragraph;
 use super::{anywhere, colour};
-use crate::train::data::bank::Picture;
-use crate::train::data::chance::{between, by_octaves, chance};
+use crate::train::data::picture_set::Picture;
+use crate::train::data::random::{bernoulli, between, by_octaves};
 
 pub fn draw(rng: &mut StdRng, palette: Option<&Picture>) -> Canvas {
     let ground = colour(rng, palette);
@@ -17,10 +17,10 @@ pub fn draw(rng: &mut StdRng, palette: Option<&Picture>) -> Canvas {
     // Buildings and furniture have most of their edges upright.
     let upright = rng.random();
     for _ in 0..by_octaves(rng, [40.0, 1200.0]) as usize {
-        let shading = [(); 2].map(|()| if chance(rng, 0.5) { between(rng, -0.2, 0.2) } else { 0.0 });
+        let shading = [(); 2].map(|()| if bernoulli(rng, 0.5) { between(rng, -0.2, 0.2) } else { 0.0 });
         let (ink, centre) = (Ink { shading, ..Ink::solid(colour(rng, palette)) }, anywhere(rng));
         let radius = (between(rng, 4.0, 24.0) / (rng.random::<f32>() + 1e-3).sqrt()).min(300.0);
-        let angle = if chance(rng, upright) { between(rng, -0.05, 0.05) } else { between(rng, 0.0, TAU) };
+        let angle = if bernoulli(rng, upright) { between(rng, -0.05, 0.05) } else { between(rng, 0.0, TAU) };
         let ((sine, cosine), aspect, gap) = (angle.sin_cos(), between(rng, 0.1, 1.0), between(rng, 5.0, 20.0));
         let mut fill = |covers: &dyn Fn(Point) -> bool| {
             canvas.fill(ink, centre, 1.5 * radius, |[x, y]| covers([x * cosine + y * sine, y * cosine - x * sine]));

@@ -7,7 +7,7 @@ use rand::rngs::StdRng;
 
 use super::anywhere;
 use super::canvas::{Canvas, Ink, Point};
-use crate::train::data::chance::{between, by_octaves};
+use crate::train::data::random::{between, by_octaves};
 
 /// The side of the table that a relief repeats.
 const KNOTS: usize = 64;

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::bank::{BLACK_CODE, CODES_TO_WHITE};
+use super::picture_set::{BLACK_CODE, CODES_TO_WHITE};
 use super::recipe::{Faults, Ramp, Recipe, Rgb, mix};
 
 /// The shares of sites that have wider read noise, and that are hot, on a sensor with those faults.
@@ -123,7 +123,7 @@ fn raised(root: f32, power: f32, light: f32) -> f32 {
 
 /// A pixel of the crop in the network's colours, from the picture that begins at `first`.
 #[cube]
-pub fn scene(bank: &[u32], recipe: &Recipe, first: u32, x: u32, y: u32) -> Rgb {
+pub fn scene(set: &[u32], recipe: &Recipe, first: u32, x: u32, y: u32) -> Rgb {
     let (u, v) = (along(&recipe.x, x, y), along(&recipe.y, x, y));
     let mut red = 0.0f32;
     let mut green = 0.0f32;
@@ -137,9 +137,9 @@ pub fn scene(bank: &[u32], recipe: &Recipe, first: u32, x: u32, y: u32) -> Rgb {
         for column in 0..taps {
             let at = 2 * (line + mirrored(left + column as f32, recipe.width)) as usize;
             let weight = height * cubic(left + column as f32 - u, recipe.softness);
-            red += weight * root_of(bank[at]);
-            green += weight * root_of(bank[at] >> 16u32);
-            blue += weight * root_of(bank[at + 1]);
+            red += weight * root_of(set[at]);
+            green += weight * root_of(set[at] >> 16u32);
+            blue += weight * root_of(set[at + 1]);
         }
     }
     let (power, light) = (recipe.power, along(&recipe.light, x, y).exp());
@@ -160,7 +160,7 @@ pub fn ideal(light: f32, recipe: &Recipe) -> f32 {
 #[cube]
 #[allow(clippy::too_many_arguments)]
 pub fn write_pixel(
-    bank: &[u32],
+    set: &[u32],
     recipe: &Recipe,
     noisy: &mut [f32],
     clean: &mut [f32],
@@ -170,7 +170,7 @@ pub fn write_pixel(
     #[comptime] mosaic: bool,
 ) {
     let (x, y, pixels) = ((index % side) as u32, (index / side) as u32, side * side);
-    let (light, at) = (scene(bank, recipe, recipe.first, x, y), member * 3 * pixels + index);
+    let (light, at) = (scene(set, recipe, recipe.first, x, y), member * 3 * pixels + index);
     clean[at] = ideal(light.r, recipe);
     clean[at + pixels] = ideal(light.g, recipe);
     clean[at + 2 * pixels] = ideal(light.b, recipe);
@@ -180,10 +180,10 @@ pub fn write_pixel(
         if recipe.partner == recipe.first {
             noisy[at] = record(at_site(&light, plane), &recipe.faults, x, y, 0u32);
         } else {
-            noisy[at] = at_site(&scene(bank, recipe, recipe.partner, x, y), plane);
+            noisy[at] = at_site(&scene(set, recipe, recipe.partner, x, y), plane);
         }
     } else {
-        let twin = scene(bank, recipe, recipe.partner, x, y);
+        let twin = scene(set, recipe, recipe.partner, x, y);
         noisy[at] = twin.r;
         noisy[at + pixels] = twin.g;
         noisy[at + 2 * pixels] = twin.b;

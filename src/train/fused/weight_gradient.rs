@@ -4,15 +4,14 @@ use cubecl::cmma::{Matrix, MatrixIdent, MatrixLayout};
 use cubecl::prelude::*;
 use half::f16;
 
-use super::grid::Grid;
+use super::grid::{GROUP, Grid};
 use super::launch::{PLANES, Word, is_seated, units_of, zero_sums};
-use super::plan::GROUP;
 use super::stage::{Runs, fetch, put, staged};
 use crate::backends::gpu::{Matrices, loop_repeats};
 
 /// The compile-time shape of the product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Shape {
+pub struct Blueprint {
     pub matrices: Matrices,
     /// Of the kernel: 3 or 1.
     pub side: usize,
@@ -23,7 +22,7 @@ pub struct Shape {
     pub biases: bool,
 }
 
-impl Shape {
+impl Blueprint {
     /// The planes that have the same tile, and divide a chunk between them.
     pub fn parts(&self) -> usize {
         PLANES / self.inputs
@@ -56,7 +55,7 @@ impl Shape {
 /// Adds a plane's part of the staged chunk to its sums. A tap's row moves the input, and its column moves the gradient
 /// the other way, so that nine fragments serve eighteen products.
 #[cube]
-fn multiply(stage: &[Word], sums: &Sequence<Matrix<f32>>, block: usize, part: usize, #[comptime] shape: Shape) {
+fn multiply(stage: &[Word], sums: &Sequence<Matrix<f32>>, block: usize, part: usize, #[comptime] shape: Blueprint) {
     let (f, side) = comptime![(shape.matrices.fragment, shape.side)];
     let (pixels, gradients) = comptime![(shape.operands().0, shape.operands().1)];
     #[unroll]
@@ -93,7 +92,7 @@ fn multiply(stage: &[Word], sums: &Sequence<Matrix<f32>>, block: usize, part: us
 /// writes `[tap][output][input]` at `[share][output group][input block]`. With biases, one more tap reads ones.
 #[cube(launch_unchecked)]
 #[allow(clippy::too_many_arguments)]
-pub fn correlate(
+pub fn weight_gradient(
     input: &[Word],
     gradient: &[Word],
     partial: &mut [f32],
@@ -102,7 +101,7 @@ pub fn correlate(
     tiles: usize,
     shares: usize,
     partial_at: usize,
-    #[comptime] shape: Shape,
+    #[comptime] shape: Blueprint,
 ) {
     let (f, reach, count) = comptime![(shape.matrices.fragment, shape.side / 2, shape.fragments())];
     let (pixels, gradients, repeats) = comptime![(shape.operands().0, shape.operands().1, shape.repeats())];

@@ -27,7 +27,7 @@ pub enum Colours {
     Camera { sensor: Sensor, to_display: Matrix, to_rec2020: Matrix },
 }
 
-/// A picture's place in a bank, counted in pixels.
+/// A picture's place in a set, counted in pixels.
 #[derive(Clone, Copy, Debug)]
 pub struct Patch {
     pub first: usize,
@@ -40,7 +40,7 @@ pub struct Patch {
     pub drawn: bool,
 }
 
-/// A picture that is not in a bank yet.
+/// A picture that is not in a set yet.
 pub struct Picture {
     pub patch: Patch,
     pub clean: Vec<[u32; 2]>,
@@ -62,12 +62,12 @@ impl Picture {
     }
 }
 
-pub struct Bank {
+pub struct PictureSet {
     pub words: Vec<u32>,
     pub patches: Vec<Patch>,
 }
 
-impl Bank {
+impl PictureSet {
     pub fn new(pictures: Vec<Picture>) -> Self {
         let pixels: usize = pictures.iter().map(|one| one.clean.len() + one.noisy.as_ref().map_or(0, Vec::len)).sum();
         let mut words = Vec::with_capacity(2 * pixels);

@@ -12,6 +12,6 @@ pub fn by_octaves(rng: &mut StdRng, [low, high]: [f32; 2]) -> f32 {
     between(rng, low.ln(), high.ln()).exp()
 }
 
-pub fn chance(rng: &mut StdRng, share: f32) -> bool {
+pub fn bernoulli(rng: &mut StdRng, share: f32) -> bool {
     rng.random::<f32>() < share
 }

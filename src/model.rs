@@ -56,6 +56,13 @@ impl Net {
             .expect("the embedded weights are a valid network")
     }
 
+    /// Every network of a model that comes with the crate, by its name in any letter case. There is one such model:
+    /// `standard`, which is also called `default`.
+    pub fn built_in(name: &str) -> Option<Vec<Self>> {
+        let is_standard = ["standard", "default"].iter().any(|known| known.eq_ignore_ascii_case(name));
+        is_standard.then(|| <[Self; 2]>::from(rayon::join(Self::shipped, Self::shipped_linear)).into())
+    }
+
     /// The linear denoiser that comes with the crate, for demosaiced X-Trans, linear DNG and sRAW files.
     pub fn shipped_linear() -> Self {
         Self::from_onnx(include_bytes!("../onnx/linear.onnx")).expect("the embedded file is a valid network")

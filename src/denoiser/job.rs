@@ -1,6 +1,7 @@
 //! [`Job`]: one picture on its way through an engine, tile by tile.
 
 use std::collections::VecDeque;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,9 @@ const FRAME_SIDE_CELLS: usize = 512;
 
 /// How soon a thread that waits for a GPU learns that another thread has given it up.
 const WAKE_INTERVAL: Duration = Duration::from_millis(50);
+
+/// How often [`Job::finish_with_progress`] reports: too often for a person to notice the wait for a cancellation.
+const REPORT_INTERVAL: Duration = Duration::from_millis(50);
 
 /// How far a job has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,6 +118,22 @@ impl<'a> Job<'a> {
         let core = self.core.clone();
         let _permit = core.semaphore.acquire(self.tier.budget.workspaces);
         self.run(None).map(drop)
+    }
+
+    /// Works until the end, and tells `progress` how far it has come: about every 50 ms, also while it waits for its
+    /// turn, and when it is done. `Break` ends it with [`Error::Cancelled`].
+    pub fn finish_with_progress(mut self, mut progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<(), Error> {
+        let core = self.core.clone();
+        let permit = core.semaphore.join();
+        while !self.is_done() {
+            if permit.wait(self.tier.budget.workspaces, REPORT_INTERVAL) {
+                self.run(Some(Instant::now() + REPORT_INTERVAL))?;
+            }
+            if progress(self.progress()).is_break() {
+                return Err(Error::Cancelled);
+            }
+        }
+        Ok(())
     }
 
     /// How far the job has come.

@@ -9,7 +9,7 @@ use rawler::{
 use rayon::prelude::*;
 
 use super::{Photo, Sensor, dng::Levels, filter::Filter, raster::with_samples};
-use crate::Region;
+use crate::{Error, Frame, Region, backends::zeroed};
 
 /// The photo is demosaiced in squares on a fixed grid, which bounds memory and gives a crop the pixels of a full run.
 /// Both sizes are whole periods of every pattern.
@@ -37,6 +37,19 @@ pub(super) fn for_each_mended_pixel<T: Send>(
     out: &mut [T],
     each: impl Fn(&mut [T], [f32; 3]) + Sync,
 ) {
+    in_squares(&|left, top| square(photo, mended, left, top), region, out, each);
+}
+
+/// A square's pixels with its margin, and the length of its rows.
+type Square = (Vec<[f32; 3]>, usize);
+
+/// `square` is given the left and top of each.
+fn in_squares<T: Send>(
+    square: &(dyn Fn(usize, usize) -> Square + Sync),
+    region: Region,
+    out: &mut [T],
+    each: impl Fn(&mut [T], [f32; 3]) + Sync,
+) {
     let row_len = out.len() / region.height;
     let channels = row_len / region.width;
     let (first, rest) = out.split_at_mut((SQUARE - region.y % SQUARE).min(region.height) * row_len);
@@ -44,7 +57,7 @@ pub(super) fn for_each_mended_pixel<T: Send>(
     bands.enumerate().for_each(|(band, rows)| {
         let top = (region.y / SQUARE + band) * SQUARE;
         for left in (region.x / SQUARE * SQUARE..region.x + region.width).step_by(SQUARE) {
-            let (square, stride) = square(photo, mended, left, top);
+            let (square, stride) = square(left, top);
             let columns = left.max(region.x)..(left + SQUARE).min(region.x + region.width);
             for (y, row) in (top.max(region.y)..).zip(rows.chunks_mut(row_len)) {
                 let from = &square[(y - top + MARGIN) * stride + columns.start - left + MARGIN..][..columns.len()];
@@ -55,18 +68,19 @@ pub(super) fn for_each_mended_pixel<T: Send>(
     });
 }
 
-/// One square with its margin, and the length of its rows.
-fn square(photo: &Photo, mended: &[(usize, f32)], left: usize, top: usize) -> (Vec<[f32; 3]>, usize) {
-    let (shape, period) = (photo.raster.shape, photo.filter.period());
-    // Past an edge, the nearest site of the same colour stands in; a picture too small to have one gives its last.
-    let places = |start: usize, side: usize| -> Vec<usize> {
-        let place = |shifted: usize| match shifted.checked_sub(MARGIN) {
-            None => shifted % period,
-            Some(place) => place.saturating_sub((place + 1).saturating_sub(side).next_multiple_of(period)),
-        };
-        (start..(start + SQUARE).min(side) + 2 * MARGIN).map(|shifted| place(shifted).min(side - 1)).collect()
+/// The rows or columns of a square with its margin. Past an edge, the nearest site of the same colour stands in; a
+/// picture too small to have one gives its last.
+fn places(start: usize, side: usize, period: usize) -> Vec<usize> {
+    let place = |shifted: usize| match shifted.checked_sub(MARGIN) {
+        None => shifted % period,
+        Some(place) => place.saturating_sub((place + 1).saturating_sub(side).next_multiple_of(period)),
     };
-    let (columns, rows) = (places(left, shape.width), places(top, shape.height));
+    (start..(start + SQUARE).min(side) + 2 * MARGIN).map(|shifted| place(shifted).min(side - 1)).collect()
+}
+
+fn square(photo: &Photo, mended: &[(usize, f32)], left: usize, top: usize) -> Square {
+    let (shape, period) = (photo.raster.shape, photo.filter.period());
+    let (columns, rows) = (places(left, shape.width, period), places(top, shape.height, period));
     let mut values = Vec::with_capacity(rows.len() * columns.len() * shape.channels);
     with_samples!(&photo.raster.samples, samples => for &y in &rows {
         let row = &samples[y * shape.row_len()..];
@@ -85,6 +99,23 @@ fn square(photo: &Photo, mended: &[(usize, f32)], left: usize, top: usize) -> (V
         }
     }
     (photo.filter.demosaic(values, columns.len()), columns.len())
+}
+
+impl Frame<'_> {
+    /// The picture as interleaved RGB with its noise left in, and black at 0 and white at 1. This is how a linear
+    /// network is given an X-Trans photo. It needs the feature `raw`, and a frame in host memory.
+    pub fn demosaic(&self) -> Result<Vec<f32>, Error> {
+        self.source.bytes().map_err(|_| Error::input("a frame on a GPU cannot be demosaiced"))?;
+        let (width, height, filter) = (self.width(), self.height(), Filter::of_frame(self));
+        let square = |left, top| {
+            let (columns, rows) = (places(left, width, filter.period()), places(top, height, filter.period()));
+            let sites = rows.iter().flat_map(|&y| columns.iter().flat_map(move |&x| self.recorded(y, x)));
+            (filter.demosaic(sites.map(|(_, value)| value).collect(), columns.len()), columns.len())
+        };
+        let mut rgb = zeroed(3 * width * height)?;
+        in_squares(&square, Region { x: 0, y: 0, width, height }, &mut rgb, |to, from| to.copy_from_slice(&from));
+        Ok(rgb)
+    }
 }
 
 impl Filter {

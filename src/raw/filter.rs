@@ -6,7 +6,7 @@ use super::{
     tiff::{Directory, Value, tag},
 };
 use crate::graph::XTRANS_COLOURS;
-use crate::{Bayer, XTrans};
+use crate::{Bayer, Frame, NetKind, XTrans};
 
 pub(super) const SUPER_CCD: &str = "Super CCD sensors, whose sites are staggered";
 
@@ -30,6 +30,18 @@ impl Filter {
     pub fn usual(sensor: Sensor) -> Self {
         let rggb = std::array::from_fn(|y| std::array::from_fn(|x| (x % 2 + y % 2) as u8));
         Self { sensor, colours: if sensor == Sensor::XTrans { XTRANS_COLOURS } else { rggb } }
+    }
+
+    /// That of a frame in host memory.
+    pub(super) fn of_frame(frame: &Frame) -> Self {
+        let sensor = match frame.kind() {
+            NetKind::Bayer => Sensor::Bayer,
+            NetKind::XTrans => Sensor::XTrans,
+            NetKind::Linear | NetKind::Generic => Sensor::Linear,
+        };
+        let period = frame.kind().cell_side();
+        let colour = |y, x| frame.recorded(y % period, x % period).next().map_or(0, |(colour, _)| colour as u8);
+        Self { sensor, colours: std::array::from_fn(|y| std::array::from_fn(|x| colour(y, x))) }
     }
 
     pub(super) fn read(raw: &Directory, channels: usize) -> Result<Self> {

@@ -36,6 +36,7 @@ mod offsets;
 pub(crate) mod output;
 pub(crate) mod photo;
 mod plateau;
+mod progress;
 pub(crate) mod provenance;
 pub(crate) mod raster;
 mod save;

@@ -12,7 +12,7 @@ use crate::print::remark;
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Model and backend")]
 pub struct EngineArgs {
-    /// An .onnx or .dtmodel file, or an installed model's name, to use in place of the shipped model
+    /// An .onnx or .dtmodel file, an installed model's name, or `standard` for the shipped model
     #[arg(long, value_name = "FILE")]
     pub model: Option<PathBuf>,
     /// What runs the network
@@ -75,10 +75,10 @@ impl EngineArgs {
 
     /// Every network of the model.
     pub fn nets(&self) -> Result<Vec<Net>> {
-        Ok(match &self.model {
-            Some(path) => crate::store::open(path)?,
-            None => <[Net; 2]>::from(rayon::join(Net::shipped, Net::shipped_linear)).into(),
-        })
+        match &self.model {
+            Some(path) => crate::store::open(path),
+            None => Net::built_in("standard").context("the standard model is missing"),
+        }
     }
 
     /// The model's Bayer network, or else its first.

@@ -79,9 +79,13 @@ impl Published {
     }
 }
 
-/// The networks of a model file, or of an installed model by its name.
+/// The networks of a model file, or of a built-in or installed model by its name.
 pub fn open(model: &Path) -> Result<Vec<Net>> {
-    let Some(published) = model.to_str().and_then(Published::named).filter(|_| !model.is_file()) else {
+    let name = model.to_str().filter(|_| !model.is_file());
+    if let Some(nets) = name.and_then(Net::built_in) {
+        return Ok(nets);
+    }
+    let Some(published) = name.and_then(Published::named) else {
         return Ok(Net::open_all(model)?);
     };
     let (name, folder) = (published.name, published.folder()?);

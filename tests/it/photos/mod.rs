@@ -14,6 +14,7 @@ mod install;
 mod jpeg_xl;
 mod levels;
 mod metadata;
+mod progress;
 mod refusals;
 mod resuming;
 mod sensors;

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use rawburn::{
-    Denoiser, Net,
+    Bayer, Denoiser, Frame, Net, XTrans,
     raw::{Photo, Settings},
 };
 
@@ -82,5 +82,38 @@ fn x_trans_and_linear_files_lose_most_of_their_noise_with_no_model_named() {
         let result = Picture::of(&written.denoise(&LINEAR_MODEL, &Settings::new().strength(0.0)).unwrap());
         let share = error(&|x, y| result.pixels[y * 96 + x]) / error(&light);
         assert!(share < 0.1, "{pattern}: {share} of the noise is left");
+    }
+}
+
+#[test]
+fn the_shipped_model_goes_by_two_names() {
+    let scratch = Scratch::new();
+    scratch.write("a.dng", &Dng::default().bytes());
+    assert_eq!(scratch.denoise("a.dng -o unnamed.dng").0, Some(0));
+    for name in ["standard", "Default"] {
+        assert_eq!(scratch.denoise(&format!("a.dng -o {name}.dng --model {name}")).0, Some(0));
+        assert!(scratch.read(format!("{name}.dng")) == scratch.read("unnamed.dng"), "{name}");
+    }
+    assert!(Net::built_in("standard.onnx").is_none());
+}
+
+#[test]
+fn a_frame_of_one_colour_is_demosaiced_to_that_colour() {
+    let (width, height, colour) = (251, 13, [600_u16, 350, 50]);
+    let shifted: [[u8; 6]; 6] = std::array::from_fn(|y| XTrans::STANDARD.colours()[(y + 1) % 6]);
+    let mosaic = |at: &dyn Fn(usize, usize) -> u8| -> Vec<u16> {
+        (0..width * height).map(|site| colour[usize::from(at(site / width, site % width))]).collect()
+    };
+    let (xtrans, bayer) = (mosaic(&|y, x| shifted[y % 6][x % 6]), mosaic(&|y, x| [[1, 2], [0, 1]][y % 2][x % 2]));
+    let rgb = colour.repeat(width * height);
+    for frame in [
+        Frame::xtrans(&xtrans, width, height, XTrans::from_colours(shifted).unwrap()),
+        Frame::bayer(&bayer, width, height, Bayer::Gbrg),
+        Frame::rgb(&rgb, width, height),
+    ] {
+        let frame = frame.unwrap().with_levels([100.0; 4], [1100.0; 4]).unwrap();
+        let pixels = frame.demosaic().unwrap();
+        let errors = pixels.iter().zip([0.5, 0.25, -0.05].iter().cycle()).map(|(a, b)| (a - b).abs());
+        assert!(pixels.len() == rgb.len() && errors.fold(0.0, f32::max) < 1e-4, "{frame:?}");
     }
 }

@@ -25,11 +25,12 @@ pub(crate) struct Filter {
 }
 
 impl Filter {
-    /// X-Trans as its makers draw it, or else RGGB.
+    /// This X-Trans pattern, or else RGGB.
     #[cfg(feature = "train")]
-    pub fn usual(sensor: Sensor) -> Self {
+    pub fn mosaic(pattern: Option<XTrans>) -> Self {
         let rggb = std::array::from_fn(|y| std::array::from_fn(|x| (x % 2 + y % 2) as u8));
-        Self { sensor, colours: if sensor == Sensor::XTrans { XTRANS_COLOURS } else { rggb } }
+        let bayer = Self { sensor: Sensor::Bayer, colours: rggb };
+        pattern.map_or(bayer, |pattern| Self { sensor: Sensor::XTrans, colours: pattern.colours() })
     }
 
     /// That of a frame in host memory.

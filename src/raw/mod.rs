@@ -70,6 +70,6 @@ pub use trial::Trial;
 pub(crate) use {
     crate::batch::is_raw,
     colour::{Matrix, srgb_curve},
-    filter::Filter,
     output::{save_bytes, sweep},
+    training::demosaic_mosaic,
 };

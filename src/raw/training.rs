@@ -5,9 +5,15 @@ use super::{
     colour::{Colour, Matrix},
     demosaic,
     dng::Levels,
+    filter::Filter,
     raster::with_samples,
 };
-use crate::Region;
+use crate::{Region, XTrans};
+
+/// Demosaics rows of this X-Trans pattern, or else of RGGB, as photos are. Pixels near the edges come out roughly.
+pub(crate) fn demosaic_mosaic(sites: Vec<f32>, width: usize, pattern: Option<XTrans>) -> Vec<[f32; 3]> {
+    Filter::mosaic(pattern).demosaic(sites, width)
+}
 
 impl Photo {
     /// A region in the camera's colours, plainly demosaiced, from 0 to 1. Each site keeps the value that it recorded.
@@ -31,6 +37,11 @@ impl Photo {
     pub(crate) fn first_red(&self) -> [usize; 2] {
         let red = (0..4).find(|at| self.sensor() == Sensor::Bayer && self.filter.colour(at % 2, at / 2) == 0);
         red.map_or([0; 2], |at| [at % 2, at / 2])
+    }
+
+    /// The pattern of an X-Trans sensor, as seen from a region's corner.
+    pub(crate) fn x_trans_in(&self, region: Region) -> Option<XTrans> {
+        self.filter.shifted(region.x, region.y).xtrans()
     }
 
     /// From the camera's colours to white-balanced linear sRGB, and to linear Rec. 2020 as a network takes it.

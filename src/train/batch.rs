@@ -21,7 +21,8 @@ pub(super) const GAMMA: f32 = 2.4;
 pub struct Batch {
     /// The network's input: `[batch, planes, side, side]`.
     pub noisy: Tensor<4>,
-    /// What its answer should be: `[batch, 3, pixels, pixels]`.
+    /// What its answer should be: `[batch, 3, pixels, pixels]`. A smaller answer, of a network that does not pad, is
+    /// held to its middle.
     pub clean: Tensor<4>,
     /// For each crop, the matrix from the network's colours to linear sRGB: `[batch, 3, 3]`.
     pub to_display: Tensor<3>,
@@ -59,7 +60,11 @@ impl Batch {
             let upper = (linear.clone().clamp_min(TOE).powf_scalar(1.0 / GAMMA) - 1.0) * UPPER_GAIN + 1.0;
             (linear.clone() * TOE_SLOPE).mask_where(linear.greater_equal_elem(TOE), upper)
         };
-        shown(answer) - shown(self.clean.clone())
+        let (sides, mut clean) = (answer.dims(), self.clean.clone());
+        for axis in [2, 3].into_iter().filter(|&axis| sides[axis] < self.clean.dims()[axis]) {
+            clean = clean.narrow(axis, (self.clean.dims()[axis] - sides[axis]) / 2, sides[axis]);
+        }
+        shown(answer) - shown(clean)
     }
 }
 

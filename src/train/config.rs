@@ -9,12 +9,17 @@ use serde::{Deserialize, Serialize};
 use super::Noise;
 use super::error::{Result, TrainError};
 use super::stored::read_file;
+use crate::Net;
 
 /// Of the stored form. New fields need no new version; a changed meaning does.
 const VERSION: u32 = 1;
 const LARGEST_FILE: u64 = 1 << 20;
 /// In one batch: 28 times the default, whose maps and gradients take 0.5 GB with the shipped network.
 const MOST_CELLS: usize = 1 << 23;
+/// The pixels of that many Bayer cells.
+const MOST_PIXELS: usize = 4 * MOST_CELLS;
+/// The side of the default crop for a Bayer network. One with larger cells gets no more pixels.
+const USUAL_PIXELS: usize = 192;
 
 /// What a run is to do. Start from the default and change its fields, or read it from TOML.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,7 +31,7 @@ pub struct Config {
     pub steps: u64,
     /// Crops in a step.
     pub batch: usize,
-    /// The side of a crop, in cells. It must be a multiple of the network's grid.
+    /// The side of a crop, in the network's cells. It must be a multiple of the network's grid.
     pub crop: usize,
     /// Muon's highest rate. The rate rises to it over the warm-up, and falls in a straight line to zero at the end.
     pub rate: f32,
@@ -75,16 +80,29 @@ impl Default for Config {
 }
 
 impl Config {
+    /// The default, with a crop that suits a network: 96 cells, or 32 of X-Trans, rounded up to what it takes.
+    pub fn for_net(net: &Net) -> Self {
+        let usual = Self::default();
+        let crop = usual.crop.min(USUAL_PIXELS / net.kind().cell_side()).max(net.analysis().smallest_side);
+        Self { crop: crop.next_multiple_of(net.grid_cells()), ..usual }
+    }
+
     /// Reads a TOML file. What it leaves out keeps its default.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let text = String::from_utf8(read_file(path.as_ref(), LARGEST_FILE)?);
-        Self::from_toml(
-            &text.map_err(|_| TrainError::config(format!("{} is not UTF-8 text", path.as_ref().display())))?,
-        )
+        Self::from_toml(&read_text(path.as_ref())?)
+    }
+
+    /// As [`open`](Self::open), with the defaults of [`for_net`](Self::for_net).
+    pub fn open_for(path: impl AsRef<Path>, net: &Net) -> Result<Self> {
+        Self::parse(&read_text(path.as_ref())?, Self::for_net(net).crop)
     }
 
     /// As [`open`](Self::open), for a text.
     pub fn from_toml(text: &str) -> Result<Self> {
+        Self::parse(text, Self::default().crop)
+    }
+
+    fn parse(text: &str, default_crop: usize) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
         // Looked at first, since another version's fields may mean something else.
         // On one line, where toml would draw the place.
@@ -102,7 +120,10 @@ impl Config {
                 "it has version {version}, and this release reads version {VERSION}"
             )));
         }
-        let config: Self = toml::from_str(text).map_err(refusal)?;
+        let mut config: Self = toml::from_str(text).map_err(refusal)?;
+        if !table.contains_key("crop") {
+            config.crop = default_crop;
+        }
         config.check().map(|()| config)
     }
 
@@ -125,11 +146,29 @@ impl Config {
         self.noise.check()
     }
 
+    /// As [`check`](Self::check), and that the network takes the crop.
+    pub(super) fn check_for(&self, net: &Net) -> Result<()> {
+        self.check()?;
+        let (crop, grid, least) = (self.crop, net.grid_cells(), net.analysis().smallest_side);
+        if !net.takes_side(crop) {
+            let cause = format!("crop is {crop}; this network needs a multiple of {grid}, from {least} up");
+            return Err(TrainError::config(cause));
+        }
+        let cell = net.kind().cell_side();
+        let name = format!("with cells of {cell} x {cell} pixels, batch x crop x crop");
+        within(&name, self.batch * crop * crop, 1..=MOST_PIXELS / (cell * cell))
+    }
+
     /// The rate of the step that follows `done` steps.
     pub(super) fn rate_at(&self, done: u64) -> f32 {
         let rising = (done + 1) as f64 / (self.warmup.min(self.steps / 10) + 1) as f64;
         self.rate * (rising.min(1.0) * (1.0 - done as f64 / self.steps as f64)) as f32
     }
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let text = String::from_utf8(read_file(path, LARGEST_FILE)?);
+    text.map_err(|_| TrainError::config(format!("{} is not UTF-8 text", path.display())))
 }
 
 pub(super) fn within<T: PartialOrd + Debug>(name: &str, value: T, range: RangeInclusive<T>) -> Result<()> {

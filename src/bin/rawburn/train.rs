@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use rawburn::Net;
 use rawburn::raw::Photo;
 use rawburn::train::{Checkpoint, Config, SensorNoise, TrainError, Trainer};
 
@@ -62,7 +63,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Some(checkpoint) => checkpoint.start().clone(),
         None => open_net(&args.engine, from, args.linear)?,
     };
-    let config = configuration(args, checkpoint.map(|checkpoint| checkpoint.config().clone()))?;
+    let config = configuration(args, &net, checkpoint.map(|checkpoint| checkpoint.config().clone()))?;
     let data = open_data(&args.data, &config)?;
     let mut trainer = Trainer::new(&net, &data, &config, &args.engine.options())?;
     remark!(
@@ -107,9 +108,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 /// `resumed` is that of the checkpoint. Only `--steps` changes the length of a run that goes on.
-fn configuration(args: &Args, resumed: Option<Config>) -> Result<Config> {
+fn configuration(args: &Args, net: &Net, resumed: Option<Config>) -> Result<Config> {
     let resumed_steps = resumed.as_ref().map(|config| config.steps);
-    let mut config = args.config.as_ref().map(Config::open).transpose()?.or(resumed).unwrap_or_default();
+    let given = args.config.as_ref().map(|path| Config::open_for(path, net)).transpose()?;
+    let mut config = given.or(resumed).unwrap_or_else(|| Config::for_net(net));
     config.steps = args.steps.or(resumed_steps).unwrap_or(config.steps);
     config.seed = args.seed.unwrap_or(config.seed);
     let more: Vec<_> = args.freeze.iter().filter(|name| !config.freeze.contains(name)).cloned().collect();

@@ -2,21 +2,22 @@
 
 use rayon::prelude::*;
 
+use super::pattern::Pattern;
 use super::picture_set::{Colours, Patch, Picture, PictureSet, encode};
 use super::recipe::{Ramp, Recipe};
 use super::synthesis::{ideal, record, scene};
-use crate::ColourSpace;
-use crate::raw::{Filter, Matrix, Sensor};
+use crate::raw::{Matrix, demosaic_mosaic};
+use crate::{ColourSpace, NetKind};
 
 /// The demosaic's edge effects end within this many pixels. It is a whole period of every pattern.
 const MARGIN: usize = 12;
 
 /// Of twenty crops, fourteen are X-Trans, three Bayer as in most linear DNG files, and three were never a mosaic.
-fn sensor_of(recipe: &Recipe) -> Sensor {
+fn sensor_of(recipe: &Recipe) -> NetKind {
     match recipe.faults.seed % 20 {
-        0..14 => Sensor::XTrans,
-        14..17 => Sensor::Bayer,
-        _ => Sensor::Linear,
+        0..14 => NetKind::XTrans,
+        14..17 => NetKind::Bayer,
+        _ => NetKind::Linear,
     }
 }
 
@@ -25,10 +26,12 @@ pub struct Exposed {
     /// Demosaiced. Each site keeps the value that it recorded.
     pub noisy: Vec<[f32; 3]>,
     pub clean: Vec<[f32; 3]>,
+    /// What the noise was made on. A pair keeps the pattern of its patch instead.
+    pub pattern: Pattern,
 }
 
 /// Follows a recipe on the host, for a picture of any size. A Bayer pattern begins at a red site.
-pub fn expose_picture(set: &PictureSet, recipe: &Recipe, [width, height]: [usize; 2], sensor: Sensor) -> Exposed {
+pub fn expose_picture(set: &PictureSet, recipe: &Recipe, [width, height]: [usize; 2], sensor: NetKind) -> Exposed {
     let widen = |ramp: Ramp| Ramp { start: ramp.start - (ramp.across + ramp.down) * MARGIN as f32, ..ramp };
     let recipe = &Recipe { x: widen(recipe.x), y: widen(recipe.y), light: widen(recipe.light), ..*recipe };
     let (columns, rows) = (width + 2 * MARGIN, height + 2 * MARGIN);
@@ -40,30 +43,28 @@ pub fn expose_picture(set: &PictureSet, recipe: &Recipe, [width, height]: [usize
     let light = picture(recipe.first);
     let site =
         |at: usize, colour: usize, layer| record(light[at][colour], &recipe.faults, place(at).0, place(at).1, layer);
+    let pattern = Pattern::new(sensor, (recipe.faults.seed >> 8) as usize);
     let noisy = if recipe.partner != recipe.first {
         picture(recipe.partner)
-    } else if sensor == Sensor::Linear {
+    } else if sensor == NetKind::Linear {
         (0..light.len()).map(|at| [0, 1, 2].map(|colour| site(at, colour, colour as u32))).collect()
     } else {
-        // Real tiles meet an X-Trans pattern at every phase.
-        let phase = if sensor == Sensor::XTrans { (recipe.faults.seed >> 8) as usize } else { 0 };
-        let filter = Filter::usual(sensor).shifted(phase % 6, phase / 6 % 6);
-        let sites = (0..light.len()).map(|at| site(at, filter.colour(at % columns, at / columns), 0));
-        filter.demosaic(sites.collect(), columns)
+        let sites = (0..light.len()).map(|at| site(at, pattern.colour(at % columns, at / columns), 0));
+        demosaic_mosaic(sites.collect(), columns, pattern.x_trans())
     };
     let inner = |pixels: &[[f32; 3]]| -> Vec<[f32; 3]> {
         pixels.chunks(columns).skip(MARGIN).take(height).flat_map(|row| &row[MARGIN..][..width]).copied().collect()
     };
     let clean = inner(&light).into_iter().map(|pixel| pixel.map(|value| ideal(value, recipe))).collect();
-    Exposed { noisy: inner(&noisy), clean }
+    Exposed { noisy: inner(&noisy), clean, pattern }
 }
 
 /// A set with one noisy and clean pair for each recipe.
 pub fn pairs(set: &PictureSet, recipes: &[Recipe], side: usize) -> PictureSet {
     let pair = |recipe: &Recipe| {
         let (sensor, to_display) = (sensor_of(recipe), Matrix::from(recipe.to_display));
-        let Exposed { noisy, clean } = expose_picture(set, recipe, [side; 2], sensor);
-        let colours = Colours::Camera { sensor, to_display, to_rec2020: to_rec2020(to_display) };
+        let Exposed { noisy, clean, pattern } = expose_picture(set, recipe, [side; 2], sensor);
+        let colours = Colours::Camera { pattern, to_display, to_rec2020: to_rec2020(to_display) };
         Picture { noisy: Some(encode(&noisy)), ..Picture::new(encode(&clean), side, colours) }
     };
     PictureSet::new(recipes.par_iter().map(pair).collect())

@@ -7,11 +7,12 @@ use rayon::prelude::*;
 
 use super::Skipped;
 use super::pairs::{exposure_ratio, pair_up};
+use super::pattern::Pattern;
 use super::picture_set::{Colours, Picture, code, encode, two_words};
 use crate::raw::{Photo, Sensor, is_raw};
 use crate::train::error::{Result, TrainError};
 use crate::train::stored::{checksum, file_checksum};
-use crate::{Bayer, Cpu, Denoiser, Frame, Net, Region, Request};
+use crate::{Cpu, Denoiser, Net, NetKind, Region, Request};
 
 const SMALLEST_SIDE: usize = 32;
 /// A picture with more pixels than twice this side squared, or than its share, gives square patches instead.
@@ -141,11 +142,6 @@ fn read_picture(path: &Path, share: usize) -> Outcome {
     Ok(regions(image.width() as usize, image.height() as usize, share)?.into_iter().map(picture).collect())
 }
 
-/// The recorded values of a demosaiced RGGB picture.
-pub fn sites(pixels: &[[f32; 3]], width: usize) -> Vec<f32> {
-    pixels.iter().enumerate().map(|(at, pixel)| pixel[at % width % 2 + at / width % 2]).collect()
-}
-
 fn read_raw(path: &Path, noisy: Option<&Path>, share: usize, demosaicer: &Denoiser<Cpu>) -> Outcome {
     let clean = Photo::open(path).map_err(|error| error.to_string())?;
     let noisy = noisy.map(|path| Photo::open(path).map_err(|error| format!("its twin {}: {error}", path.display())));
@@ -162,22 +158,28 @@ fn read_raw(path: &Path, noisy: Option<&Path>, share: usize, demosaicer: &Denois
     for region in regions(clean.width().saturating_sub(left), clean.height().saturating_sub(top), share)? {
         let region @ Region { width, height, .. } = Region { x: region.x + left, y: region.y + top, ..region };
         let mut pixels = clean.linear_rgb(region);
-        if sensor == Sensor::Bayer {
-            let mosaic = sites(&pixels, width);
-            let frame = Frame::bayer(&mosaic, width, height, Bayer::Rggb);
+        let mut phases = (0..36).map(|choice| Pattern::new(sensor.networks()[0], choice));
+        let pattern = phases.find(|pattern| pattern.x_trans() == clean.x_trans_in(region));
+        let pattern = pattern.expect("a photo's pattern is Bayer, X-Trans or none");
+        if noisy.as_ref().is_some_and(|noisy| noisy.x_trans_in(region) != pattern.x_trans()) {
+            return Err("its twin's mosaic begins at another site".into());
+        }
+        if pattern.kind == NetKind::Bayer {
+            let mosaic = pattern.samples(&pixels, width);
+            let frame = pattern.frame(&mosaic, [width, height]);
             let done =
                 frame.and_then(|frame| demosaicer.denoise_into(&frame, &Request::new(), pixels.as_flattened_mut()));
             done.map_err(|error| error.to_string())?;
         }
-        parts.push((pixels, noisy.as_ref().map(|noisy| noisy.linear_rgb(region)), width));
+        parts.push((pixels, noisy.as_ref().map(|noisy| noisy.linear_rgb(region)), width, pattern));
     }
-    let gain = exposure_ratio(parts.iter().flat_map(|(clean, noisy, _)| clean.iter().zip(noisy.iter().flatten())))?;
-    let picture = |(mut clean, mut noisy, width): (Pixels, Option<Pixels>, usize)| {
+    let gain = exposure_ratio(parts.iter().flat_map(|(clean, noisy, ..)| clean.iter().zip(noisy.iter().flatten())))?;
+    let picture = |(mut clean, mut noisy, width, pattern): (Pixels, Option<Pixels>, usize, Pattern)| {
         // Both clip where the brighter one does. Otherwise a network would learn to darken the highlights between.
         let white = gain.min(1.0);
         clean.as_flattened_mut().iter_mut().for_each(|value| *value = (*value * gain).min(white));
         noisy.iter_mut().flatten().flatten().for_each(|value| *value = value.min(white));
-        let colours = Colours::Camera { sensor, to_display, to_rec2020 };
+        let colours = Colours::Camera { pattern, to_display, to_rec2020 };
         Picture { noisy: noisy.map(|noisy| encode(&noisy)), ..Picture::new(encode(&clean), width, colours) }
     };
     Ok(parts.into_iter().map(picture).collect())

@@ -6,6 +6,7 @@ mod files;
 mod fit;
 mod noise;
 mod pairs;
+mod pattern;
 mod picture_set;
 mod random;
 pub(super) mod recipe;
@@ -19,9 +20,9 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 pub(super) use demosaiced::{Exposed, expose_picture, in_colours};
-pub(super) use files::sites;
 pub use fit::SensorNoise;
 pub use noise::Noise;
+pub(super) use pattern::Pattern;
 pub(super) use picture_set::{Colours, Patch, PictureSet};
 pub use sampler::Sampler;
 pub(super) use sampler::{HostBatch, STEPS_PER_ROUND};
@@ -29,7 +30,6 @@ pub(super) use sampler::{HostBatch, STEPS_PER_ROUND};
 use super::Config;
 use super::error::{Result, TrainError};
 use super::stored::checksum;
-use crate::raw::Sensor;
 use crate::{ColourSpace, Net, NetKind};
 use files::Usable;
 use picture_set::Picture;
@@ -119,17 +119,21 @@ impl Dataset {
 
     /// Refuses a network that these pictures cannot be shown to.
     pub(super) fn check_for(&self, net: &Net) -> Result<()> {
-        if net.kind() == NetKind::Linear {
-            return Ok(());
-        }
+        let kind = match net.kind() {
+            NetKind::Linear => return Ok(()),
+            NetKind::Generic => {
+                return Err(TrainError::config("there are no samples for a network of the kind generic"));
+            }
+            mosaic => mosaic,
+        };
         if net.manifest().colour_space != ColourSpace::Camera {
-            return Err(TrainError::config("a Bayer network must work in the camera's colours"));
+            return Err(TrainError::config(format!("{kind} networks must work in the camera's colours")));
         }
-        let other = self.set.patches.iter().find_map(|patch| match patch.colours {
-            Colours::Camera { sensor, .. } if patch.partner.is_some() && sensor != Sensor::Bayer => Some(sensor),
-            _ => None,
-        });
-        other.map_or(Ok(()), |sensor| Err(TrainError::data(format!("{sensor} pairs need a linear network"))))
+        let other = self.set.patches.iter().filter_map(Patch::twin_pattern).find(|pattern| pattern.kind != kind);
+        other.map_or(Ok(()), |Pattern { kind: sensor, .. }| {
+            let own = if sensor == NetKind::Linear { "" } else { " or one for their own mosaic" };
+            Err(TrainError::data(format!("{sensor} pairs need a linear network{own}, and this one is {kind}")))
+        })
     }
 }
 

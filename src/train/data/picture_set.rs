@@ -1,6 +1,7 @@
 //! Pictures as kernels read them: two words a pixel, which hold the signed roots of linear R, G and B in 16 bits each.
 
-use crate::raw::{Matrix, Sensor};
+use super::pattern::Pattern;
+use crate::raw::Matrix;
 
 /// The code of black, and the codes from there to white. Values run from -4 to 4, finest in the shadows.
 pub const BLACK_CODE: f32 = 32_768.0;
@@ -23,8 +24,8 @@ pub fn encode(pixels: &[[f32; 3]]) -> Vec<[u32; 2]> {
 pub enum Colours {
     /// Linear sRGB. The factor brings its highlights near white.
     Srgb { brightening: f32 },
-    /// A camera's own, with no white balance. A Bayer sensor's begin at a red site.
-    Camera { sensor: Sensor, to_display: Matrix, to_rec2020: Matrix },
+    /// A camera's own, with no white balance.
+    Camera { pattern: Pattern, to_display: Matrix, to_rec2020: Matrix },
 }
 
 /// A picture's place in a set, counted in pixels.
@@ -38,6 +39,16 @@ pub struct Patch {
     pub colours: Colours,
     pub held_out: bool,
     pub drawn: bool,
+}
+
+impl Patch {
+    /// What its noisy twin recorded, if it has one.
+    pub fn twin_pattern(&self) -> Option<Pattern> {
+        match self.colours {
+            Colours::Camera { pattern, .. } => self.partner.map(|_| pattern),
+            Colours::Srgb { .. } => None,
+        }
+    }
 }
 
 /// A picture that is not in a set yet.

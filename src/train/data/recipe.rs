@@ -87,6 +87,10 @@ pub struct Recipe {
     /// The power that a stored root is raised to.
     pub power: f32,
     pub faults: Faults,
+    /// Pixels from one row of the patch to the next.
+    pub stride: u32,
+    /// Pixels along a side of the network's cell.
+    pub cell: u32,
 }
 
 impl Recipe {
@@ -106,6 +110,8 @@ impl Recipe {
             light: Ramp { start: 0.0, across: 0.0, down: 0.0 },
             power: 2.0,
             faults: Faults::plain(1e7, 0.0, 0.0, 0),
+            stride: patch.width as u32,
+            cell: 1,
         }
     }
 }
@@ -165,6 +171,8 @@ pub fn read_recipe(words: &[u32], index: usize) -> Recipe {
             floor: real(words, at + 41),
             white: real(words, at + 42),
         },
+        stride: words[at + 43],
+        cell: words[at + 44],
     }
 }
 

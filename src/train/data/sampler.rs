@@ -8,6 +8,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
+use super::pattern::Pattern;
 use super::picture_set::{Patch, PictureSet};
 use super::random::bernoulli;
 use super::recipe::{Ramp, Recipe};
@@ -41,7 +42,7 @@ impl HostBatch {
         let members = noisy.par_chunks_mut(noisy_values).zip(clean.par_chunks_mut(clean_values)).zip(&recipes);
         members.for_each(|((noisy, clean), recipe)| {
             (0..side * side)
-                .for_each(|at| write_pixel(&set.words, recipe, noisy, clean, 0, at, side, kind == NetKind::Bayer));
+                .for_each(|at| write_pixel(&set.words, recipe, noisy, clean, 0, at, side, kind != NetKind::Linear));
         });
         Self { recipes, kind, side, noisy, clean }
     }
@@ -76,17 +77,8 @@ pub struct Sampler {
 impl Sampler {
     /// Checks that the data, the network and the settings suit each other.
     pub fn new(data: &Dataset, net: &Net, config: &Config) -> Result<Self> {
-        config.check()?;
-        let (kind, space, grid) = (net.kind(), net.manifest().colour_space, net.grid_cells());
-        if !config.crop.is_multiple_of(grid) {
-            return Err(TrainError::config(format!(
-                "crop is {}; this network needs a multiple of {grid}",
-                config.crop
-            )));
-        }
-        if ![NetKind::Bayer, NetKind::Linear].contains(&kind) {
-            return Err(TrainError::config(format!("there are no samples for a network of the kind {kind}")));
-        }
+        config.check_for(net)?;
+        let (kind, space) = (net.kind(), net.manifest().colour_space);
         if data.files() < 2 {
             return Err(TrainError::data("training needs two pictures or pairs at least, since one is held out"));
         }
@@ -180,18 +172,36 @@ impl Source {
     }
 
     fn recipe(&self, patch: &Patch, rng: &mut StdRng) -> Recipe {
-        let side = self.side();
-        if patch.partner.is_none() {
-            return staging::stage(patch, side, &self.config, rng);
-        }
-        // Mirroring about an even pixel keeps the mosaic's phase. Turning would make rows of columns.
-        let mut axis = |length: usize| {
-            let start = 2 * rng.random_range(0..=length.saturating_sub(side) as u32 / 2) as usize;
-            let end = start + side - if self.kind == NetKind::Bayer { 0 } else { 1 };
-            if bernoulli(rng, 0.5) { (start as f32, 1.0) } else { (end as f32, -1.0) }
+        let recipe = match patch.twin_pattern() {
+            Some(pattern) => super::in_colours(self.crop_of_pair(patch, pattern, rng), patch, self.space),
+            None => staging::stage(patch, self.side(), &self.config, rng),
         };
-        let ((left, across), (top, down)) = (axis(patch.width), axis(patch.height));
-        let (x, y) = (Ramp { start: left, across, down: 0.0 }, Ramp { start: top, across: 0.0, down });
-        super::in_colours(Recipe { x, y, ..Recipe::plain(patch) }, patch, self.space)
+        Recipe { cell: self.kind.cell_side() as u32, ..recipe }
+    }
+
+    /// A crop that begins with a whole cell, and may be mirrored. Turning would make rows of columns.
+    fn crop_of_pair(&self, patch: &Patch, pattern: Pattern, rng: &mut StdRng) -> Recipe {
+        let (side, mut recipe) = (self.side() as u32, Recipe::plain(patch));
+        // Crops begin at `first` and every `period` after it. A mirrored one begins `back` before their far edge.
+        let (first, period, back) = match self.kind {
+            NetKind::Bayer => (0, 2, 0),
+            NetKind::XTrans => {
+                // A patch is mirrored about its outermost pixels, and X-Trans is symmetric about the third of a
+                // cell and every third from there.
+                let [left, top] = pattern.phase.map(|phase| (8 - phase as u32) % 6);
+                let corner = top * recipe.stride + left;
+                (recipe.first, recipe.partner) = (recipe.first + corner, recipe.partner + corner);
+                [recipe.width, recipe.height] =
+                    [recipe.width - left, recipe.height - top].map(|length| (length - 1) / 3 * 3 + 1);
+                (4, 6, 2)
+            }
+            _ => (0, 2, 1),
+        };
+        let mut axis = |length: u32| {
+            let start = first + period * rng.random_range(0..=length.saturating_sub(first + side) / period);
+            if bernoulli(rng, 0.5) { (start as f32, 1.0) } else { ((start + side - back) as f32, -1.0) }
+        };
+        let ((left, across), (top, down)) = (axis(recipe.width), axis(recipe.height));
+        Recipe { x: Ramp { start: left, across, down: 0.0 }, y: Ramp { start: top, across: 0.0, down }, ..recipe }
     }
 }

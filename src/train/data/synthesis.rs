@@ -2,6 +2,7 @@
 
 use cubecl::prelude::*;
 
+use super::pattern::site_colour;
 use super::picture_set::{BLACK_CODE, CODES_TO_WHITE};
 use super::recipe::{Faults, Ramp, Recipe, Rgb, mix};
 
@@ -132,7 +133,7 @@ pub fn scene(set: &[u32], recipe: &Recipe, first: u32, x: u32, y: u32) -> Rgb {
     let taps = select(u == u.floor() && v == v.floor() && recipe.softness == 0.0f32, 1u32, 4u32);
     let (left, top) = (u.floor() - (taps / 4) as f32, v.floor() - (taps / 4) as f32);
     for row in 0..taps {
-        let line = first + mirrored(top + row as f32, recipe.height) * recipe.width;
+        let line = first + mirrored(top + row as f32, recipe.height) * recipe.stride;
         let height = cubic(top + row as f32 - v, recipe.softness);
         for column in 0..taps {
             let at = 2 * (line + mirrored(left + column as f32, recipe.width)) as usize;
@@ -155,8 +156,8 @@ pub fn ideal(light: f32, recipe: &Recipe) -> f32 {
     select(recipe.partner == recipe.first, between(light, 0.0f32, recipe.faults.white), light)
 }
 
-/// Writes the pixel `index` of a square crop into a batch's planes. With a `mosaic`, the noisy ones are RGGB cells;
-/// without one, the crop must come from a pair.
+/// Writes the pixel `index` of a square crop into a batch's planes. With a `mosaic`, for a Bayer or X-Trans network,
+/// the noisy ones are one for each site of the recipe's cell; without one, the crop must come from a pair.
 #[cube]
 #[allow(clippy::too_many_arguments)]
 pub fn write_pixel(
@@ -175,12 +176,13 @@ pub fn write_pixel(
     clean[at + pixels] = ideal(light.g, recipe);
     clean[at + 2 * pixels] = ideal(light.b, recipe);
     if mosaic {
-        let plane = y % 2 * 2 + x % 2;
-        let at = (member * 4 + plane as usize) * (pixels / 4) + (y / 2) as usize * (side / 2) + (x / 2) as usize;
+        let (cell, colour) = (recipe.cell, site_colour(recipe.cell, x, y));
+        let cells = side as u32 / cell;
+        let at = member * pixels + (((y % cell * cell + x % cell) * cells + y / cell) * cells + x / cell) as usize;
         if recipe.partner == recipe.first {
-            noisy[at] = record(at_site(&light, plane), &recipe.faults, x, y, 0u32);
+            noisy[at] = record(at_site(&light, colour), &recipe.faults, x, y, 0u32);
         } else {
-            noisy[at] = at_site(&scene(set, recipe, recipe.partner, x, y), plane);
+            noisy[at] = at_site(&scene(set, recipe, recipe.partner, x, y), colour);
         }
     } else {
         let twin = scene(set, recipe, recipe.partner, x, y);
@@ -191,8 +193,8 @@ pub fn write_pixel(
 }
 
 #[cube]
-fn at_site(colour: &Rgb, plane: u32) -> f32 {
-    select(plane == 0, colour.r, select(plane == 3, colour.b, colour.g))
+fn at_site(light: &Rgb, colour: u32) -> f32 {
+    select(colour == 0, light.r, select(colour == 2, light.b, light.g))
 }
 
 #[cfg(test)]

@@ -10,11 +10,11 @@ use rand::rngs::StdRng;
 use serde::Serialize;
 
 use super::data::recipe::{Faults, Recipe};
-use super::data::{Colours, Exposed, Patch, expose_picture, in_colours, sites};
+use super::data::{Colours, Exposed, Patch, Pattern, expose_picture, in_colours};
 use super::error::{Result, TrainError};
 use super::{Dataset, Noise};
-use crate::raw::{Matrix, Sensor, save_bytes};
-use crate::{Backend, Bayer, Denoiser, Frame, NetKind, Request};
+use crate::raw::{Matrix, save_bytes};
+use crate::{Backend, Denoiser, NetKind, Request};
 use metrics::Shown;
 
 /// Electrons at white, of read noise and of row noise: about a full-frame camera at ISO 100, 1600, 12800 and 51200.
@@ -56,7 +56,8 @@ pub struct Evaluation {
 impl Evaluation {
     /// Exposes every picture on four sensors, and on one drawn from `custom` if that is given. Pairs are taken as they are.
     ///
-    /// A Bayer network gets a Bayer mosaic, and a linear one a demosaiced X-Trans mosaic. The noise is the same on every run.
+    /// A Bayer or X-Trans network gets its own mosaic, and a linear one that X-Trans mosaic demosaiced. The noise is the
+    /// same on every run.
     pub fn run<B: Backend>(data: &Dataset, models: &[Denoiser<B>], custom: Option<&Noise>) -> Result<Self> {
         if models.is_empty() {
             return Err(TrainError::config("there is no model to evaluate"));
@@ -117,9 +118,9 @@ fn results<B: Backend>(data: &Dataset, patch: &Patch, faults: Faults, models: &[
     }
     let (mut results, mut truth) = (Vec::new(), None);
     for model in models {
-        let bayer = model.net().kind() == NetKind::Bayer;
-        let sensor = if bayer { Sensor::Bayer } else { Sensor::XTrans };
-        let Exposed { mut noisy, clean } = expose_picture(&data.set, &recipe, [width, height], sensor);
+        let kind = model.net().kind();
+        let sensor = if kind == NetKind::Linear { NetKind::XTrans } else { kind };
+        let Exposed { mut noisy, clean, pattern } = expose_picture(&data.set, &recipe, [width, height], sensor);
         if truth.is_none() {
             results.push(Shown::new(&noisy, width, recipe.to_display.into()));
             truth = Some(Shown::new(&clean, width, recipe.to_display.into()));
@@ -130,13 +131,9 @@ fn results<B: Backend>(data: &Dataset, patch: &Patch, faults: Faults, models: &[
             model.net().manifest().colour_space,
         );
         noisy.iter_mut().for_each(|pixel| *pixel = Matrix::from(own.to_network).apply(*pixel));
-        let mosaic = sites(&noisy, width);
-        let frame = if bayer {
-            Frame::bayer(&mosaic, width, height, Bayer::Rggb)
-        } else {
-            Frame::rgb(noisy.as_flattened(), width, height)
-        };
-        let answer: Vec<f32> = model.denoise(&frame?, &Request::new())?;
+        let pattern = Pattern { kind, ..patch.twin_pattern().unwrap_or(pattern) };
+        let samples = pattern.samples(&noisy, width);
+        let answer: Vec<f32> = model.denoise(&pattern.frame(&samples, [width, height])?, &Request::new())?;
         results.push(Shown::new(answer.as_chunks().0, width, own.to_display.into()));
     }
     results.extend(truth);

@@ -5,6 +5,7 @@ mod command;
 mod gradients;
 mod raws;
 mod runs;
+mod samples;
 mod weights;
 
 use std::collections::BTreeMap;

@@ -19,7 +19,7 @@ fn waves(x: usize, y: usize) -> Rgb {
 }
 
 /// Three pairs, whose clean frames are a stop brighter.
-fn pairs(pattern: &str, electrons: f32) -> Scratch {
+pub(super) fn pairs(pattern: &str, electrons: f32) -> Scratch {
     let folder = Scratch::new();
     for (index, name) in ["a", "b c", "d"].into_iter().enumerate() {
         let clean = |x, y| waves(x + 100 * index, y).map(|value| 2.0 * value);

@@ -1,34 +1,87 @@
-//! Turns the shipped Bayer network into a Burn module with embedded weights.
+//! Turns each shipped network into a Burn module with embedded weights, and the graph that those weights belong in.
 
 #[allow(dead_code, reason = "the library uses the rest")]
 #[path = "src/graph/onnx/proto.rs"]
 mod proto;
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::path::{Path, PathBuf};
 
 use burn_onnx::{LoadStrategy, ModelGen};
 use prost::Message;
 
-const BAYER: &str = "onnx/bayer.onnx";
+const NETWORKS: [&str; 2] = ["bayer", "linear"];
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    println!("cargo::rerun-if-changed={BAYER}");
-    let mut model = proto::Model::decode(&std::fs::read(BAYER)?[..])?;
-    model.graph.iter_mut().for_each(widen);
-    let widened = Path::new(&std::env::var("OUT_DIR")?).join("bayer.onnx");
-    std::fs::write(&widened, model.encode_to_vec())?;
-    let input = widened.to_str().ok_or("the build folder's path is not UTF-8")?;
-    ModelGen::new().input(input).out_dir("onnx").load_strategy(LoadStrategy::Embedded).run_from_script();
+fn main() -> Result<(), Box<dyn Error>> {
+    let folder = PathBuf::from(std::env::var("OUT_DIR")?).join("onnx");
+    std::fs::create_dir_all(&folder)?;
+    for name in NETWORKS {
+        let source = format!("onnx/{name}.onnx");
+        println!("cargo::rerun-if-changed={source}");
+        import(&source, &folder.join(name)).map_err(|error| format!("{source}: {error}"))?;
+    }
     Ok(())
 }
 
-/// Carries out the casts of the stored f16 weights. The importer would keep them, and ndarray has no f16.
+/// Writes the module as `STEM.rs` and `STEM.bpk`, and its graph as `STEM.graph`.
+fn import(source: &str, stem: &Path) -> Result<(), Box<dyn Error>> {
+    let mut model = proto::Model::decode(&std::fs::read(source)?[..])?;
+    let graph = model.graph.as_mut().ok_or("it has no graph")?;
+    if graph.tensors_mut().any(|tensor| !tensor.external_data.is_empty()) {
+        return Err("a shipped network holds its weights itself, and this one has external data".into());
+    }
+    widen(graph);
+    let widened = stem.with_extension("onnx");
+    std::fs::write(&widened, model.encode_to_vec())?;
+    let input = widened.to_str().ok_or("the build folder's path is not UTF-8")?;
+    ModelGen::new().input(input).out_dir("onnx").load_strategy(LoadStrategy::Embedded).run_from_script();
+    let parameters = burn_pack::Reader::from_file(stem.with_extension("bpk"))?.into_tensors()?;
+    link(model.graph.get_or_insert_default(), parameters)?;
+    Ok(std::fs::write(stem.with_extension("graph"), model.encode_to_vec())?)
+}
+
+/// Holds all weights as bytes of f32. The importer would keep the casts of f16 weights, and ndarray has no f16.
 fn widen(graph: &mut proto::Graph) {
-    for cast in graph.node.extract_if(.., |node| node.op_type == "Cast") {
-        for tensor in graph.initializer.iter_mut().filter(|tensor| tensor.name == cast.input[0]) {
-            let halves = tensor.raw_data.as_chunks().0.iter().map(|&bytes| half::f16::from_le_bytes(bytes));
-            tensor.raw_data = halves.flat_map(|value| value.to_f32().to_le_bytes()).collect();
-            (tensor.name, tensor.data_type) = (cast.output[0].clone(), proto::FLOAT);
+    let initializers = &mut graph.initializer;
+    graph.node.retain(|node| {
+        let is_cast = |tensor: &&mut proto::Tensor| {
+            node.op_type == "Cast" && tensor.data_type == proto::FLOAT16 && node.input == [tensor.name.as_str()]
+        };
+        let Some(tensor) = initializers.iter_mut().find(is_cast) else { return true };
+        let bytes = std::mem::take(&mut tensor.raw_data);
+        let halves = bytes.as_chunks().0.iter().map(|&bytes| u16::from_le_bytes(bytes));
+        let halves = halves.chain(tensor.int32_data.drain(..).map(|bits| bits as u16));
+        tensor.float_data = halves.map(|bits| half::f16::from_bits(bits).into()).collect();
+        (tensor.name, tensor.data_type) = (node.output[0].clone(), proto::FLOAT);
+        false
+    });
+    for tensor in graph.tensors_mut().filter(|tensor| !tensor.float_data.is_empty()) {
+        tensor.raw_data = tensor.float_data.drain(..).flat_map(f32::to_le_bytes).collect();
+    }
+}
+
+/// Replaces each tensor's values by the names of the module's parameters that hold them, as external data.
+///
+/// The importer keeps no names, so the values are what tells the tensors apart. A parameter that is not one of the
+/// graph's tensors, such as a folded constant, is added as an initializer that nothing reads.
+fn link(graph: &mut proto::Graph, parameters: Vec<burn_pack::Tensor>) -> Result<(), Box<dyn Error>> {
+    let mut holders: BTreeMap<Vec<u8>, Vec<String>> = BTreeMap::new();
+    for parameter in parameters.into_iter().filter(|parameter| parameter.dtype == burn_pack::DType::F32) {
+        holders.entry(parameter.to_bytes()?.to_vec()).or_default().push(parameter.name);
+    }
+    for (bytes, names) in holders {
+        let holds = |tensor: &&mut proto::Tensor| tensor.data_type == proto::FLOAT && tensor.raw_data == bytes;
+        let tensors: Vec<_> = graph.tensors_mut().filter(holds).collect();
+        if tensors.len() == names.len() {
+            let entry = |name: &String| proto::Entry { key: "parameter".into(), value: name.clone() };
+            for tensor in tensors {
+                (tensor.raw_data, tensor.external_data) = (Default::default(), names.iter().map(entry).collect());
+            }
+        } else {
+            let fixed = |name| proto::Tensor { name, raw_data: bytes.clone().into(), ..Default::default() };
+            graph.initializer.extend(names.into_iter().map(fixed));
         }
     }
+    Ok(())
 }

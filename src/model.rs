@@ -1,33 +1,45 @@
-//! The shipped networks, and the Bayer one as a Burn module.
+//! The shipped networks, as Burn modules that burn-onnx imported from the files in `onnx/`.
 
 use burn::module::{Module, ModuleVisitor, Param};
 use burn::tensor::{Device, Tensor};
 
 use crate::backends::reference::ndarray_device;
-use crate::graph::{ColourSpace, Conv, Manifest, ModelError, Net, UNet};
+use crate::graph::{Manifest, ModelError, Net, Parameters, read_linked};
 
-#[allow(clippy::all, dead_code, missing_docs, unreachable_pub, reason = "burn-onnx writes this code")]
-mod imported {
-    include!(concat!(env!("OUT_DIR"), "/onnx/bayer.rs"));
+macro_rules! imported {
+    ($name:ident) => {
+        #[allow(clippy::all, missing_docs, unreachable_pub, unused, reason = "burn-onnx writes this code")]
+        mod $name {
+            include!(concat!(env!("OUT_DIR"), "/onnx/", stringify!($name), ".rs"));
+
+            /// The module's graph, with the names of its parameters in place of their values.
+            pub const GRAPH: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/onnx/", stringify!($name), ".graph"));
+            /// For a file with no manifest.
+            pub const NAME: &str = concat!("rawburn-", stringify!($name));
+        }
+    };
 }
 
-const NAME: &str = "rawburn-bayer";
+imported!(bayer);
+imported!(linear);
 
 /// The shipped Bayer denoiser, imported from ONNX by burn-onnx. Its weights are part of the program.
 ///
 /// Change it as any other Burn module, then run it on the fused backends through [`to_net`](Self::to_net).
 #[derive(Module, Debug)]
 pub struct Shipped {
-    unet: imported::Model,
+    /// Stored records have this name, whatever the network's shape.
+    unet: bayer::Model,
 }
 
 impl Shipped {
     /// Puts the shipped weights on a device.
     pub fn new(device: &Device) -> Self {
-        Self { unet: imported::Model::from_embedded(device) }
+        Self { unet: bayer::Model::from_embedded(device) }
     }
 
-    /// Runs Burn's own operations on `[n, 4, h, w]`, with sides that are multiples of 16, giving `[n, 3, 2h, 2w]`.
+    /// Runs Burn's own operations on `[n, 4, h, w]`, with sides on the network's [grid](Net::grid_cells), giving
+    /// `[n, 3, 2h, 2w]`.
     pub fn forward(&self, input: Tensor<4>) -> Tensor<4> {
         self.unet.forward(input)
     }
@@ -37,23 +49,40 @@ impl Shipped {
     /// They may have been changed, so its manifest states no licence and no scale; see [`Net::with_manifest`].
     ///
     /// # Errors
-    /// If the device cannot be read, or the weights are not finite or no longer fit together.
+    /// If the device cannot be read, or the weights are not finite or no longer fit the graph.
     pub fn to_net(&self) -> Result<Net, ModelError> {
-        let mut collector = Collector(Vec::new());
-        self.visit(&mut collector);
-        let convs = collector.0.into_iter().collect::<Result<Vec<_>, _>>()?;
-        Net::new(UNet::new(convs, true).graph()?, NAME)
+        unstated(net_of(&self.unet, bayer::GRAPH, bayer::NAME)?)
+    }
+}
+
+/// The shipped linear denoiser, as [`Shipped`] is the Bayer one.
+#[derive(Module, Debug)]
+pub struct ShippedLinear {
+    network: linear::Model,
+}
+
+impl ShippedLinear {
+    /// Puts the shipped weights on a device.
+    pub fn new(device: &Device) -> Self {
+        Self { network: linear::Model::from_embedded(device) }
+    }
+
+    /// Runs Burn's own operations on `[n, 3, h, w]`, with sides on the network's [grid](Net::grid_cells).
+    pub fn forward(&self, input: Tensor<4>) -> Tensor<4> {
+        self.network.forward(input)
+    }
+
+    /// As [`Shipped::to_net`].
+    pub fn to_net(&self) -> Result<Net, ModelError> {
+        unstated(net_of(&self.network, linear::GRAPH, linear::NAME)?)
     }
 }
 
 impl Net {
     /// The Bayer denoiser that comes with the crate: [`Shipped`], unchanged.
     pub fn shipped() -> Self {
-        let manifest = Manifest::new(NAME, ColourSpace::Camera).with_licence("MIT OR Apache-2.0").with_scale(1.0);
-        Shipped::new(&ndarray_device())
-            .to_net()
-            .and_then(|net| net.with_manifest(manifest))
-            .expect("the embedded weights are a valid network")
+        net_of(&Shipped::new(&ndarray_device()).unet, bayer::GRAPH, bayer::NAME)
+            .expect("onnx/bayer.onnx is a network that the backends run")
     }
 
     /// Every network of a model that comes with the crate, by its name in any letter case. There is one such model:
@@ -63,24 +92,47 @@ impl Net {
         is_standard.then(|| <[Self; 2]>::from(rayon::join(Self::shipped, Self::shipped_linear)).into())
     }
 
-    /// The linear denoiser that comes with the crate, for demosaiced X-Trans, linear DNG and sRAW files.
+    /// The linear denoiser that comes with the crate, for demosaiced X-Trans, linear DNG and sRAW files:
+    /// [`ShippedLinear`], unchanged.
     pub fn shipped_linear() -> Self {
-        Self::from_onnx(include_bytes!("../onnx/linear.onnx")).expect("the embedded file is a valid network")
+        net_of(&ShippedLinear::new(&ndarray_device()).network, linear::GRAPH, linear::NAME)
+            .expect("onnx/linear.onnx is a network that the backends run")
     }
 }
 
-/// Reads the convolutions in the order of the module's fields, which is the order of execution. None has a bias.
-struct Collector(Vec<Result<Conv, ModelError>>);
+/// An imported graph with a module's present weights, and the manifest of its file.
+fn net_of(module: &impl Module, graph: &'static [u8], name: &str) -> Result<Net, ModelError> {
+    let mut collector = Collector::default();
+    module.visit(&mut collector);
+    read_linked(graph, &collector.found.into_iter().collect::<Result<Parameters, _>>()?, name)
+}
+
+/// The network with no word on its licence or its scale.
+fn unstated(net: Net) -> Result<Net, ModelError> {
+    let manifest = Manifest::new(&net.manifest().name, net.manifest().colour_space);
+    net.with_manifest(manifest)
+}
+
+/// Reads each parameter, with its path.
+#[derive(Default)]
+struct Collector {
+    path: Vec<String>,
+    found: Vec<Result<(String, prost::bytes::Bytes), ModelError>>,
+}
 
 impl ModuleVisitor for Collector {
+    fn enter_module(&mut self, name: &str, _: &str) {
+        self.path.push(name.into());
+    }
+
+    fn exit_module(&mut self, _: &str, _: &str) {
+        self.path.pop();
+    }
+
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-        let tensor = param.val();
-        let shape = tensor.dims();
-        let values = tensor.try_into_vec_as::<f32>().map_err(|error| ModelError::Device { cause: error.to_string() });
-        self.0.push(values.and_then(|values| match shape[..] {
-            [inputs, outputs, 2, 2] => Ok(Conv::doubling(inputs, outputs, Vec::new()).with_stored_weights(&values)),
-            [outputs, inputs, side, _] => Ok(Conv::same(inputs, outputs, side, values)),
-            _ => Err(ModelError::invalid(format!("a weight tensor has the shape {shape:?}"))),
-        }));
+        let values = param.val().try_into_vec_as::<f32>();
+        let values = values.map_err(|error| ModelError::Device { cause: error.to_string() });
+        let bytes = values.map(|values| values.into_iter().map(f32::to_le_bytes).collect::<Vec<_>>().into_flattened());
+        self.found.push(bytes.map(|bytes| (self.path.join("."), bytes.into())));
     }
 }

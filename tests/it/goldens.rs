@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use burn::module::{Module, ModuleMapper, Param};
 use burn::tensor::{Device, Tensor, TensorData};
 use rawburn::Net;
-use rawburn::model::Shipped;
+use rawburn::model::{Shipped, ShippedLinear};
 
 use crate::support::{all_backends, array, error_share, noise, python, tolerance};
 
@@ -132,4 +132,34 @@ fn the_module_s_own_forward_equals_every_backend_with_shipped_and_changed_weight
         expected
     });
     assert!(error_share(&answers[1], &answers[0]) > 0.02, "the changed weights must give another answer");
+}
+
+#[test]
+fn changes_to_the_linear_module_reach_its_network() {
+    #[allow(deprecated, reason = "it is the one Burn device that needs no GPU")]
+    let device = Device::ndarray();
+    let (module, shipped) = (ShippedLinear::new(&device).map(&mut Jitter), Net::shipped_linear());
+    let (net, side) = (module.to_net().unwrap(), shipped.grid_cells());
+    assert_eq!(*net.manifest(), rawburn::Manifest::new("rawburn-linear", shipped.manifest().colour_space));
+    let input = noise(3 * side * side, 2);
+    let tensor = Tensor::from_data(TensorData::new(input.clone(), [1, 3, side, side]), &device);
+    let expected = module.forward(tensor).try_into_vec_as::<f32>().unwrap();
+    let [changed, unchanged] = [net, shipped].map(|net| {
+        error_share(
+            &rawburn::Denoiser::<rawburn::Cpu>::new(&net).unwrap().infer(&input, side, side).unwrap(),
+            &expected,
+        )
+    });
+    assert!(changed < 1e-4 && unchanged > 0.02, "{changed} and {unchanged}");
+}
+
+/// Stored records load by these paths.
+#[test]
+fn the_module_keeps_the_parameter_paths_of_the_first_release() {
+    use burn_store::ModuleSnapshot;
+    #[allow(deprecated, reason = "it is the one Burn device that needs no GPU")]
+    let tensors = Shipped::new(&Device::ndarray()).collect(None, None, false);
+    let paths: std::collections::BTreeSet<String> = tensors.into_iter().map(|tensor| tensor.name).collect();
+    let layers = (1..=19).map(|at| format!("conv2d{at}")).chain((1..=4).map(|at| format!("convtranspose2d{at}")));
+    assert_eq!(paths, layers.map(|layer| format!("unet.{layer}.weight")).collect());
 }

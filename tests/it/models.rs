@@ -69,13 +69,14 @@ fn every_shape_of_network_survives_a_round_trip_with_its_manifest() {
 }
 
 #[test]
-fn the_imported_model_equals_its_file_read_at_run_time() {
+fn each_imported_model_equals_its_file_read_at_run_time() {
     let shipped = Net::shipped();
     let stated = Manifest::new("rawburn-bayer", ColourSpace::Camera).with_licence("MIT OR Apache-2.0").with_scale(1.0);
     assert_eq!((shipped.manifest(), shipped.depth(), shipped.context_cells()), (&stated, 4, 96));
-    let read = Net::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("onnx/bayer.onnx"), NetKind::Bayer).unwrap();
-    let weights = |net: Net| net.to_safetensors().split_off(4096);
-    assert!(weights(read.with_manifest(stated).unwrap()) == weights(shipped));
+    for (file, imported) in [("onnx/bayer.onnx", shipped), ("onnx/linear.onnx", Net::shipped_linear())] {
+        let read = Net::open(Path::new(env!("CARGO_MANIFEST_DIR")).join(file), imported.kind()).unwrap();
+        assert!(read.to_onnx() == imported.to_onnx(), "{file}");
+    }
 }
 
 #[test]

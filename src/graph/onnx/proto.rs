@@ -66,6 +66,14 @@ pub struct Graph {
     pub output: Vec<Value>,
 }
 
+impl Graph {
+    /// The initializers, and the values of `Constant` nodes.
+    pub fn tensors_mut(&mut self) -> impl Iterator<Item = &mut Tensor> {
+        let attributes = self.node.iter_mut().flat_map(|node| &mut node.attribute);
+        self.initializer.iter_mut().chain(attributes.filter_map(|attribute| attribute.t.as_mut()))
+    }
+}
+
 /// `NodeProto`
 #[derive(Clone, PartialEq, Message)]
 pub struct Node {

@@ -3,19 +3,18 @@
 use rayon::prelude::*;
 
 use super::{
-    Denoised, Photo, Sensor, Settings,
-    colour::{Colour, Matrix},
+    Denoised, Photo, Settings,
+    colour::Matrix,
     demosaic,
     denoised::Scale,
-    dng::Levels,
-    error::{RawError, Result},
+    error::Result,
     highlights, hot_pixels, memory,
     mix::Mix,
     provenance::Record,
-    raster::{Dimensions, with_samples},
+    raster::Dimensions,
     tiff::{Value, tag},
 };
-use crate::{Backend, ColourSpace, Denoiser, Frame, Net, NetKind, Region, Request, Sample};
+use crate::{Backend, Denoiser, Frame, Net, Region, Request, Sample};
 
 /// What takes a frame through a network.
 pub(crate) trait Network {
@@ -43,7 +42,7 @@ struct Answer {
 }
 
 impl Photo {
-    /// Denoises and demosaics the photo. The network must be of a kind that [`Sensor::networks`] names.
+    /// Denoises and demosaics the photo. The network must be of a kind that [`Sensor::networks`](super::Sensor::networks) names.
     pub fn denoise<B: Backend>(&self, mut denoiser: &Denoiser<B>, settings: &Settings) -> Result<Denoised> {
         self.denoise_with(&mut denoiser, settings, Vec::new())
     }
@@ -94,11 +93,6 @@ impl Photo {
         Record::new(&self.fingerprint, size, region, net, settings.strength, look)
     }
 
-    fn check_network(&self, net: &Net) -> Result<()> {
-        let sensor = self.sensor();
-        if sensor.networks().contains(&net.kind()) { Ok(()) } else { Err(RawError::NoNetwork { sensor }) }
-    }
-
     /// What the network must cover for a region. Hot pixels around it are mixed into its edge unless they are found.
     fn covered(&self, region: Region, settings: &Settings) -> Region {
         let margin = if settings.strength > 0.0 && settings.removed() < 1.0 { hot_pixels::CONTEXT } else { 0 };
@@ -108,37 +102,9 @@ impl Photo {
     }
 
     fn run(&self, network: &mut impl Network, region: Region, scale: Scale, pixels: &mut [u16]) -> Result<()> {
-        let net = network.net();
-        let in_rec2020 = net.manifest().colour_space == ColourSpace::Rec2020 && self.sensor() != Sensor::Monochrome;
-        let rec2020 = in_rec2020.then(|| Colour::read(&self.tags.root).rec2020());
-        let (width, height, levels) = (self.width(), self.height(), self.levels);
-        let mut rgb: Vec<f32>;
-        // A monochrome photo passes for the mosaic of a scene that gives every colour the same count.
-        let frame = if net.kind() == NetKind::Bayer {
-            with_samples!(&self.raster.samples, counts => Frame::bayer(counts, width, height, self.filter.bayer()))?
-                .with_levels(levels.black, levels.white)?
-        } else if let Some(pattern) = self.filter.xtrans().filter(|_| net.kind() == NetKind::XTrans) {
-            // A photo's levels repeat every 2x2 sites, and an X-Trans frame's go by colour.
-            if levels.black == [levels.black[0]; 4] && levels.white == [levels.white[0]; 4] {
-                with_samples!(&self.raster.samples, counts => Frame::xtrans(counts, width, height, pattern))?
-                    .with_levels(levels.black, levels.white)?
-            } else {
-                rgb = memory::zeroed(width * height)?;
-                with_samples!(&self.raster.samples, counts => normalise(counts, width, &levels, &mut rgb));
-                Frame::xtrans(&rgb, width, height, pattern)?
-            }
-        } else if self.sensor() == Sensor::Linear && rec2020.is_none() {
-            with_samples!(&self.raster.samples, counts => Frame::rgb(counts, width, height))?
-                .with_levels(levels.black, levels.white)?
-        } else {
-            let there = rec2020.map_or(Matrix::diagonal([1.0; 3]), |(there, _)| there);
-            rgb = memory::zeroed(width * height * 3)?;
-            let convert = |pixel: &mut [f32], colour| pixel.copy_from_slice(&there.apply(colour));
-            demosaic::for_each_pixel(self, self.raster.shape.whole(), &mut rgb, convert);
-            Frame::rgb(&rgb, width, height)?
-        };
-        let request = Request::new().region(region);
-        let Some((_, back)) = rec2020 else {
+        let input = self.frame_for(network.net())?;
+        let (frame, request) = (input.frame(), Request::new().region(region));
+        let Some(back) = input.to_camera().map(Matrix) else {
             return network.run(&frame, &request.levels(scale.black.into(), scale.white.into()), pixels);
         };
         let mut answer: Vec<f32> = memory::zeroed(pixels.len())?;
@@ -168,11 +134,4 @@ impl Photo {
         highlights::restore(self, region, &mut pixels, scale);
         Denoised::new(self, region, pixels, scale, settings)
     }
-}
-
-/// A mosaic's samples, from 0 at black to 1 at white.
-fn normalise<T: Sample>(counts: &[T], width: usize, levels: &Levels, shares: &mut [f32]) {
-    shares.par_iter_mut().zip(counts).enumerate().for_each(|(at, (share, &count))| {
-        *share = levels.normalise(Levels::slot(1, at / width, at % width), count.into());
-    });
 }

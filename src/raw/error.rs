@@ -18,6 +18,9 @@ pub enum RawError {
         /// What the system said.
         cause: io::Error,
     },
+    /// The stream that a result was written to refused it.
+    #[error("cannot write the result: {0}")]
+    Stream(io::Error),
     /// The file is in no raw format that is known.
     #[error("it is not a camera raw file")]
     NotRaw,

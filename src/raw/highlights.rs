@@ -19,11 +19,7 @@ const AS_GOOD_AS_WHITE: f32 = 0.95;
 
 /// Raises what was clipped in the photo to white. `out` covers `region`.
 pub(super) fn restore(photo: &Photo, region: Region, out: &mut [u16], scale: Scale) {
-    let mut levels = [1.0_f32; 3];
-    for (plane, &share) in photo.clipping.shares[..photo.filter.planes()].iter().enumerate() {
-        let level = &mut levels[photo.filter.colour_of_plane(plane)];
-        *level = level.min(share);
-    }
+    let levels = photo.clipping_levels();
     let nearly = levels.map(|level| scale.count(level * NEARLY));
     let top = Top { scale, levels, nearly, neutral: Colour::read(&photo.tags.root).neutral };
     let (shape, clipping) = (photo.raster.shape, &photo.clipping);

@@ -133,6 +133,16 @@ impl Photo {
             .filter(|&crop| width.min(height) > 0 && self.raster.shape.holds(crop))
     }
 
+    /// The share of the range at which each colour first clips.
+    pub(super) fn clipping_levels(&self) -> [f32; 3] {
+        let mut levels = [1.0_f32; 3];
+        for (plane, &share) in self.clipping.shares[..self.filter.planes()].iter().enumerate() {
+            let level = &mut levels[self.filter.colour_of_plane(plane)];
+            *level = level.min(share);
+        }
+        levels
+    }
+
     /// Gives back its memory, for the next photo.
     pub(crate) fn into_spare(self) -> Vec<u16> {
         match self.raster.samples {

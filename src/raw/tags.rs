@@ -132,6 +132,16 @@ impl Tags {
         self.root.values.retain(|&tag, _| !is_about_raw(tag));
     }
 
+    pub fn pixel_aspect(&self) -> f32 {
+        let aspect = self.raw.array(tag::DEFAULT_SCALE).map(|[across, down]| (across / down) as f32);
+        aspect.filter(|aspect| (0.25..=4.0).contains(aspect)).unwrap_or(1.0)
+    }
+
+    /// In stops.
+    pub fn baseline_exposure(&self) -> f64 {
+        self.root.array(tag::BASELINE_EXPOSURE).map_or(0.0, |[stops]| stops.clamp(-16.0, 16.0))
+    }
+
     /// Keeps the picture as bright as it was, now that its range is `reach` times the stated one.
     pub fn expose(&mut self, reach: f32) {
         if reach != 1.0 {

@@ -58,13 +58,11 @@ impl<'a> View<'a> {
 
     fn turned(picture: &'a Denoised, part: Region, orientation: usize) -> Self {
         let turn = [[2, 3, 7, 8], [3, 4, 6, 7], [5, 6, 7, 8]].map(|codes| codes.contains(&orientation));
-        let aspect = picture.tags.raw.array(tag::DEFAULT_SCALE).map(|[across, down]| (across / down) as f32);
-        let aspect = aspect.filter(|aspect| (0.25..=4.0).contains(aspect)).unwrap_or(1.0);
+        let aspect = picture.tags.pixel_aspect();
         let steps = [aspect.recip().min(1.0), aspect.min(1.0)];
         let (across, down) = ((part.width as f32 / steps[0]) as usize, (part.height as f32 / steps[1]) as usize);
         let (width, height) = if turn[2] { (down, across) } else { (across, down) };
-        let stops = picture.tags.root.array(tag::BASELINE_EXPOSURE).map_or(0.0, |[stops]| stops.clamp(-16.0, 16.0));
-        let exposure = Matrix::diagonal([stops.exp2() as f32; 3]);
+        let exposure = Matrix::diagonal([picture.tags.baseline_exposure().exp2() as f32; 3]);
         let (gains, matrix) = if picture.channels() == 1 {
             ([1.0; 3], exposure)
         } else {

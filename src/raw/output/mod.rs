@@ -12,7 +12,10 @@ pub mod sheet;
 mod tiles;
 mod viewing;
 
-use std::{io::Write, path::Path};
+use std::{
+    io::{self, Cursor, Seek, Write},
+    path::Path,
+};
 
 #[cfg(feature = "train")]
 pub use atomic::sweep;
@@ -22,7 +25,7 @@ pub use format::Format;
 
 use super::{
     Denoised, Photo, Sensor,
-    error::{Result, setting},
+    error::{RawError, Result, setting},
 };
 use crate::Region;
 
@@ -31,18 +34,40 @@ const COMPARED_SIDE: usize = 1200;
 
 /// Writes a result in the folder of `path`.
 pub fn write(picture: &Denoised, path: &Path, format: Format) -> Result<Part> {
+    check(picture, format)?;
+    Part::write(path, |file| encode(picture, format, file))
+}
+
+/// Writes a result to a stream, once it is whole.
+pub fn write_to(picture: &Denoised, format: Format, stream: &mut dyn Write) -> Result<()> {
+    check(picture, format)?;
+    let mut file = Cursor::new(Vec::new());
+    let written = encode(picture, format, &mut file).and_then(|()| stream.write_all(file.get_ref()));
+    written.and_then(|()| stream.flush()).map_err(RawError::Stream)
+}
+
+fn check(picture: &Denoised, format: Format) -> Result<()> {
     if format == Format::CfaDng && picture.filter.sensor == Sensor::Linear {
         return Err(setting("this photo has no mosaic, so it cannot be written as cfa-dng; use dng"));
     }
+    Ok(())
+}
+
+/// A file, or one in memory.
+trait Seekable: Write + Seek + Send {}
+
+impl<T: Write + Seek + Send> Seekable for T {}
+
+fn encode(picture: &Denoised, format: Format, file: &mut dyn Seekable) -> io::Result<()> {
     let view = || View::new(picture, picture.shown);
-    Part::write(path, |file| match format {
+    match format {
         Format::Dng => dng::write(picture, false, file),
         Format::CfaDng => dng::write(picture, picture.filter.is_mosaic(), file),
         Format::Tiff => editing::tiff(&view(), file),
         Format::Exr => editing::exr(&view(), file),
         Format::Jpeg => viewing::jpeg(&view(), file),
         Format::Png => viewing::png(&[view()], file),
-    })
+    }
 }
 
 pub fn write_comparison(picture: &Denoised, photo: &Photo, path: &Path) -> Result<Part> {

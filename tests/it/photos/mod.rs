@@ -6,6 +6,7 @@ mod cameras;
 mod compact;
 mod corruption;
 mod darks;
+mod editors;
 mod evidence;
 pub mod fixtures;
 mod formats;

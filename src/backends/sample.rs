@@ -1,5 +1,7 @@
 //! The number types of pixels, and how the network's answer is turned into them.
 
+use half::f16;
+
 /// A number type of pixels, as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "remote", derive(serde::Serialize, serde::Deserialize))]
@@ -7,15 +9,20 @@ pub enum Format {
     U8,
     U16,
     F32,
+    F16,
 }
 
 impl Format {
     pub fn bytes(self) -> usize {
         match self {
             Self::U8 => 1,
-            Self::U16 => 2,
+            Self::U16 | Self::F16 => 2,
             Self::F32 => 4,
         }
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::F32)
     }
 }
 
@@ -24,13 +31,13 @@ mod sealed {
         #[doc(hidden)]
         const FORMAT: super::Format;
 
-        /// Rounds to the nearest value from 0 to `max`. Floats stay as they are.
+        /// Rounds to the nearest value from 0 to `max`. Floats have no such limits, but stay finite.
         #[doc(hidden)]
         fn quantise(value: f32, max: f32) -> Self;
     }
 }
 
-/// A number type of pixels: `u8`, `u16` or `f32`.
+/// A number type of pixels: `u8`, `u16`, [`f16`](burn::tensor::f16) or `f32`.
 pub trait Sample: sealed::Sealed {}
 
 macro_rules! integer_sample {
@@ -64,6 +71,17 @@ impl sealed::Sealed for f32 {
     #[inline]
     fn quantise(value: f32, _: f32) -> Self {
         value
+    }
+}
+
+impl Sample for f16 {}
+
+impl sealed::Sealed for f16 {
+    const FORMAT: Format = Format::F16;
+
+    #[inline]
+    fn quantise(value: f32, _: f32) -> Self {
+        Self::from_f32(value.clamp(Self::MIN.into(), Self::MAX.into()))
     }
 }
 

@@ -34,6 +34,15 @@ type Metadata = HashMap<String, String>;
 type Tensors<'a> = HashMap<String, TensorView<'a>>;
 
 impl Net {
+    /// Reads a network from the bytes of a safetensors file. If it has no manifest, it is called `unnamed`.
+    ///
+    /// # Errors
+    /// If the bytes are damaged or past a limit, or hold no network that [`open`](Self::open) takes.
+    pub fn from_safetensors(bytes: &[u8]) -> Result<Self, ModelError> {
+        limits::BYTES.check(bytes.len())?;
+        read(bytes, "unnamed")
+    }
+
     /// Writes the weights in f32, with the manifest and what else the network needs. [`open`](Self::open) reads them
     /// back.
     pub fn to_safetensors(&self) -> Vec<u8> {

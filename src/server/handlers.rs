@@ -85,6 +85,7 @@ pub(super) fn run(denoiser: &Denoiser, order: &Order, samples: &[u8]) -> Result<
     match order.format {
         Format::U8 => run_as::<u8>(denoiser, order, samples),
         Format::U16 => run_as::<u16>(denoiser, order, samples),
+        Format::F16 => run_as::<half::f16>(denoiser, order, samples),
         Format::F32 => run_as::<f32>(denoiser, order, samples),
     }
 }

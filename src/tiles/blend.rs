@@ -23,6 +23,7 @@ pub(crate) fn blend(
         _ if [tile.y.overlaps[0], tile.x.overlaps[0]] == [0; 2] => deliver(target),
         Format::U8 => blend_as::<u8>(tile, target, deliver),
         Format::U16 => blend_as::<u16>(tile, target, deliver),
+        Format::F16 => blend_as::<half::f16>(tile, target, deliver),
         Format::F32 => blend_as::<f32>(tile, target, deliver),
     }
 }

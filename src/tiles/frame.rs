@@ -11,7 +11,7 @@ const MAX_SIDE_PIXELS: usize = 1 << 20;
 
 /// A noisy picture in the caller's memory, or its GPU's: a Bayer or X-Trans mosaic, or linear RGB.
 ///
-/// Black is at 0 and white at the type's maximum (1 for `f32`), until [`with_levels`](Self::with_levels) says otherwise.
+/// Black is at 0 and white at the type's maximum (1 for floats), until [`with_levels`](Self::with_levels) says otherwise.
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
     pub(crate) source: Source<'a>,
@@ -114,7 +114,7 @@ impl<'a> Frame<'a> {
             return Err(Error::input(format!("{given} samples do not hold {height} rows of {row}, {stride} apart")));
         }
         let finite = |line: &[T]| peak(line[..row].iter().map(|&sample| sample.into())).is_finite();
-        if T::FORMAT == Format::F32 && !samples[..needed].par_chunks(stride).all(finite) {
+        if T::FORMAT.is_float() && !samples[..needed].par_chunks(stride).all(finite) {
             return Err(Error::input("the picture holds an infinity or a NaN"));
         }
         Ok(frame)
@@ -131,7 +131,7 @@ impl<'a> Frame<'a> {
             return Err(Error::input(format!("{width}x{height}: sides run from {least} to {MAX_SIDE_PIXELS} pixels")));
         }
         let white = T::quantise(f32::MAX, f32::MAX).into();
-        let scale = [if T::FORMAT == Format::F32 { 1.0 } else { 1.0 / white }; 4];
+        let scale = [if T::FORMAT.is_float() { 1.0 } else { 1.0 / white }; 4];
         let source = Source { samples, format: T::FORMAT, stride, channels, black: [0.0; 4], scale };
         Ok(Self { source, pattern, width, height })
     }
@@ -196,6 +196,7 @@ impl<'a> Frame<'a> {
             let sample = match source.format {
                 Format::U8 => bytes[at].into(),
                 Format::U16 => bytemuck::cast_slice::<_, u16>(bytes)[at].into(),
+                Format::F16 => bytemuck::cast_slice::<_, half::f16>(bytes)[at].into(),
                 Format::F32 => bytemuck::cast_slice::<_, f32>(bytes)[at],
             };
             (colour, (sample - source.black[plane]) * source.scale[plane])

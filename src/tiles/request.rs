@@ -17,7 +17,7 @@ pub struct Region {
 }
 
 /// Which pixels are wanted, and in what form. By default: the whole picture as interleaved RGB, with black at 0 and
-/// white at the type's maximum (1 for `f32`).
+/// white at the type's maximum (1 for floats).
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     region: Option<Region>,
@@ -80,7 +80,7 @@ impl Request {
     pub(crate) fn encoding<T: Sample>(&self, gain: f32) -> Result<Encoding, Error> {
         let most_bits = 8 * T::FORMAT.bytes() as u32;
         let max = match (T::FORMAT, self.bits.unwrap_or(most_bits)) {
-            (Format::F32, 32) => 1.0,
+            (Format::F16, 16) | (Format::F32, 32) => 1.0,
             (Format::U8 | Format::U16, bits) if (1..=most_bits).contains(&bits) => ((1 << bits) - 1) as f32,
             (_, bits) => return Err(Error::input(format!("{} cannot have {bits} bits", std::any::type_name::<T>()))),
         };

@@ -261,3 +261,16 @@ fn a_corrupt_package_is_refused_or_gives_its_own_networks() {
     }
     assert!(refused > CORRUPTIONS / 2, "only {refused} were refused");
 }
+
+#[test]
+fn safetensors_of_both_versions_are_read_from_memory() {
+    let gated = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/goldens/exported/gated-traced.onnx");
+    for net in [small(NetKind::Linear), Net::open_all(gated).unwrap().remove(0)] {
+        // One byte in, so that no tensor is aligned.
+        let bytes = [&[0], &net.to_safetensors()[..]].concat();
+        assert!(Net::from_safetensors(&bytes[1..]).unwrap().to_onnx() == net.to_onnx());
+        for wrong in [&bytes[1..bytes.len() - 1], &[], &net.to_onnx()] {
+            assert!(matches!(Net::from_safetensors(wrong), Err(ModelError::Damaged { .. })));
+        }
+    }
+}

@@ -17,8 +17,8 @@ pub(super) const PITCH_BYTES: usize = wgpu::COPY_BYTES_PER_ROW_ALIGNMENT as usiz
 pub enum GpuImage<'a> {
     /// Rows from the buffer's start, with nothing between them. Its size is a multiple of 4 bytes.
     Buffer(&'a wgpu::Buffer),
-    /// A 2D texture of the picture's size: `R` for a mosaic or else `Rgba`, and `8Unorm`, `8Uint`, `16Unorm`, `16Uint`
-    /// or `32Float`. The bytes are copied as they are.
+    /// A 2D texture of the picture's size: `R` for a mosaic or else `Rgba`, and `8Unorm`, `8Uint`, `16Unorm`, `16Uint`,
+    /// `16Float` or `32Float`. The bytes are copied as they are.
     Texture(&'a wgpu::Texture),
 }
 
@@ -39,9 +39,11 @@ fn texture_formats(format: Format, channels: usize) -> &'static [TextureFormat] 
     match (format, channels) {
         (Format::U8, 1) => &[R8Unorm, R8Uint],
         (Format::U16, 1) => &[R16Unorm, R16Uint],
+        (Format::F16, 1) => &[R16Float],
         (Format::F32, 1) => &[R32Float],
         (Format::U8, _) => &[Rgba8Unorm, Rgba8Uint],
         (Format::U16, _) => &[Rgba16Unorm, Rgba16Uint],
+        (Format::F16, _) => &[Rgba16Float],
         (Format::F32, _) => &[Rgba32Float],
     }
 }

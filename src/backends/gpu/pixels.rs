@@ -7,7 +7,7 @@ use cubecl::server::Handle;
 
 use super::image::{PITCH_BYTES, Uploaded};
 use super::launch::whole;
-use crate::backends::{Axis, Encoding, Source, Tile};
+use crate::backends::{Axis, Encoding, Format, Source, Tile};
 use crate::graph::{Net, NetKind};
 
 /// The pixel buffer begins with a word that is 1 if a value was not finite. Pixels follow on a boundary that suits
@@ -53,6 +53,31 @@ struct Level {
     scale: f32,
 }
 
+/// The exponents of f32 and f16 differ by this in their bias, and their mantissas by 13 bits.
+const REBIAS: u32 = 112 << 23;
+/// The step between the smallest values of f16, and the least with a whole mantissa.
+const F16_STEP: f32 = 1.0 / 16_777_216.0;
+const F16_LEAST_NORMAL: f32 = 1024.0 * F16_STEP;
+
+/// By its bits, since not every device has the type.
+#[cube]
+fn from_f16(bits: u32) -> f32 {
+    let size = bits & 0x7fffu32;
+    let normal = (size << 13u32) + select(size < 0x7c00u32, REBIAS, 2 * REBIAS);
+    let wide = select(size < 0x400u32, u32::reinterpret(size as f32 * F16_STEP), normal);
+    f32::reinterpret(wide | ((bits & 0x8000u32) << 16u32))
+}
+
+/// The bits of the nearest finite f16.
+#[cube]
+fn to_f16(value: f32) -> u32 {
+    let size = min(value.abs(), 65_504.0f32);
+    let wide = u32::reinterpret(max(size, F16_LEAST_NORMAL)) - REBIAS;
+    let normal = (wide + 0xfffu32 + ((wide >> 13u32) & 1u32)) >> 13u32;
+    let small = (min(size, F16_LEAST_NORMAL) / F16_STEP + 0.5f32) as u32;
+    select(size < F16_LEAST_NORMAL, small, normal) | ((u32::reinterpret(value) >> 16u32) & 0x8000u32)
+}
+
 /// One unit normalises one cell.
 #[cube(launch_unchecked)]
 #[allow(clippy::too_many_arguments)]
@@ -65,6 +90,7 @@ fn pack_kernel(
     levels: Sequence<Level>,
     skew_bytes: usize,
     sample_bytes: usize,
+    is_f16: u32,
     #[comptime] kind: NetKind,
 ) {
     let cell = comptime![kind.cell_side()];
@@ -82,7 +108,8 @@ fn pack_kernel(
                 + channel * sample_bytes;
             let word = samples[at / 4];
             let count = (word >> (at % 4 * 8) as u32) & select(sample_bytes == 1, 0xffu32, 0xffffu32);
-            let sample = select(sample_bytes == 4, f32::reinterpret(word), count as f32);
+            let sample =
+                select(sample_bytes == 4, f32::reinterpret(word), select(is_f16 != 0, from_f16(count), count as f32));
             let level = levels.index(comptime![kind.level_of(plane)]);
             planes[(plane * down.cells + y) * across.cells + x] = (sample - level.black) * level.scale;
         }
@@ -103,6 +130,7 @@ struct Crop {
     /// Samples in a pixel of one line: 1 if planar, 3 for RGB, 4 with an opaque alpha.
     channels: usize,
     sample_bytes: usize,
+    is_f16: u32,
     scale: f32,
     offset: f32,
     max: f32,
@@ -124,7 +152,7 @@ fn unpack_kernel(answer: &[f32], pixels: &mut [u32], crop: Crop) {
                 pixels[0] = 1;
             }
             let value = select(channel == 3, crop.max, crop.offset + crop.scale * value);
-            let count = (clamp(value, 0.0f32, crop.max) + 0.5f32) as u32;
+            let count = select(crop.is_f16 != 0, to_f16(value), (clamp(value, 0.0f32, crop.max) + 0.5f32) as u32);
             packed |= select(per_word == 1, u32::reinterpret(value), count << (part * crop.sample_bytes * 8) as u32);
         }
         pixels[comptime![HEADER_BYTES / 4] + line * crop.pitch_words + word] = packed;
@@ -158,11 +186,12 @@ pub(super) fn pack(
     let mut levels = SequenceArg::new();
     source.black.into_iter().zip(source.scale).for_each(|(black, scale)| levels.push(LevelLaunch::new(black, scale)));
     let ((count, dim), skew, bytes) = (grid(height, width), uploaded.skew_bytes, source.format.bytes());
+    let is_f16 = u32::from(source.format == Format::F16);
     let [samples, planes, pixels] = [samples, planes, pixels].map(|handle| whole(handle, 4));
     // SAFETY: the buffers were checked above, and `uploaded` covers every pixel that the tile sees.
     unsafe {
         pack_kernel::launch_unchecked(
-            client, count, dim, samples, planes, pixels, down, across, levels, skew, bytes, kind,
+            client, count, dim, samples, planes, pixels, down, across, levels, skew, bytes, is_f16, kind,
         )
     }
 }
@@ -185,6 +214,7 @@ pub(super) fn unpack(client: &Client, encoding: &Encoding, tile: &Tile, net: &Ne
         pitch / 4,
         encoding.channels,
         encoding.format.bytes(),
+        u32::from(encoding.format == Format::F16),
         encoding.scale,
         encoding.offset,
         encoding.max,

@@ -18,6 +18,7 @@ pub(in crate::backends) fn pack(source: &Source, tile: &Tile, kind: NetKind) -> 
     match source.format {
         Format::U8 => pack_as::<u8>(source, tile, kind),
         Format::U16 => pack_as::<u16>(source, tile, kind),
+        Format::F16 => pack_as::<half::f16>(source, tile, kind),
         Format::F32 => pack_as::<f32>(source, tile, kind),
     }
 }
@@ -45,6 +46,7 @@ pub(super) fn unpack(output: &Answer, tile: &Tile, target: &mut Target) -> Resul
     match target.encoding.format {
         Format::U8 => unpack_as::<u8>(output, tile, target),
         Format::U16 => unpack_as::<u16>(output, tile, target),
+        Format::F16 => unpack_as::<half::f16>(output, tile, target),
         Format::F32 => unpack_as::<f32>(output, tile, target),
     }
 }

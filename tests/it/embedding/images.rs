@@ -96,6 +96,7 @@ fn buffers_and_textures_go_in_and_come_out() {
     for kind in [NetKind::Bayer, NetKind::Linear] {
         assert_as_in_host_memory(kind, |value| (value * 255.0) as u8, [R8Unorm, Rgba8Unorm]);
         assert_as_in_host_memory(kind, |value| (value * 65535.0) as u16, [R16Uint, Rgba16Uint]);
+        assert_as_in_host_memory(kind, half::f16::from_f32, [R16Float, Rgba16Float]);
         assert_as_in_host_memory(kind, |value| value, [R32Float, Rgba32Float]);
     }
 }

@@ -16,9 +16,13 @@
 
 #![warn(missing_docs)]
 
+#[cfg(any(feature = "raw", feature = "train-pictures"))]
+mod atomic;
 mod backends;
 #[cfg(feature = "raw")]
 mod batch;
+#[cfg(any(feature = "raw", feature = "train-pictures"))]
+mod colour;
 mod denoiser;
 mod error;
 mod graph;
@@ -28,7 +32,7 @@ pub mod raw;
 #[cfg(feature = "remote")]
 mod server;
 mod tiles;
-#[cfg(feature = "train")]
+#[cfg(feature = "train-pictures")]
 pub mod train;
 
 pub use backends::gpu::{AdapterInfo, Api, Gpu, GpuImage};

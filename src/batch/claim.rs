@@ -201,5 +201,5 @@ fn replace_empty(part: Part, path: &Path) -> Result<Option<Part>> {
     // Windows lets nobody else read a file that is locked.
     let turn = File::options().write(true).open(path).ok().filter(|_| cfg!(unix));
     turn.iter().for_each(|file| file.lock().unwrap_or_default());
-    if matches!(Stored::read(path), Stored::Empty) { part.replace(path).map(|()| None) } else { Ok(Some(part)) }
+    Ok(if matches!(Stored::read(path), Stored::Empty) { part.replace(path).map(|()| None)? } else { Some(part) })
 }

@@ -96,7 +96,7 @@ impl<'a> Pipeline<'a> {
         if let Some(kept) = claim.finished()? {
             return Ok((kept, Outcome::Kept));
         }
-        output::check_folder(&task.names.first).map_err(|error| self.halt(error))?;
+        output::check_folder(&task.names.first).map_err(|error| self.halt(error.into()))?;
         // The devices open while the photo is decoded. Nearly every file that does not say is Bayer.
         let likely = match pending.sensor()? {
             Some(sensor) => Some(self.net_for(sensor)?),

@@ -2,6 +2,8 @@
 
 use std::{io, path::PathBuf};
 
+use crate::atomic::WriteError;
+
 /// Why a photo cannot be read, denoised or saved.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -72,6 +74,12 @@ pub enum RawError {
     /// The batch was asked to stop.
     #[error("interrupted")]
     Interrupted,
+}
+
+impl From<WriteError> for RawError {
+    fn from(WriteError { path, cause }: WriteError) -> Self {
+        Self::Write { path, cause }
+    }
 }
 
 pub(crate) type Result<T, E = RawError> = std::result::Result<T, E>;

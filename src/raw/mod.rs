@@ -71,9 +71,4 @@ pub use sensor::Sensor;
 pub use settings::Settings;
 pub use trial::Trial;
 #[cfg(feature = "train")]
-pub(crate) use {
-    crate::batch::is_raw,
-    colour::{Matrix, srgb_curve},
-    output::{save_bytes, sweep},
-    training::demosaic_mosaic,
-};
+pub(crate) use {crate::batch::is_raw, training::demosaic_mosaic};

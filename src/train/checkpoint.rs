@@ -23,8 +23,8 @@ use super::stored::{checksum, read_file};
 use super::trainer::History;
 use super::{Config, Trainer};
 use crate::Net;
+use crate::atomic::save_bytes;
 use crate::backends::contain;
-use crate::raw::save_bytes;
 
 const VERSION: &str = "2";
 const VERSION_KEY: &str = "rawburn.checkpoint";

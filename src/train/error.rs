@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::atomic::WriteError;
+#[cfg(feature = "train")]
 use crate::raw::RawError;
 use crate::{DeviceError, Error, ModelError};
 
@@ -65,8 +67,30 @@ pub enum TrainError {
     #[error(transparent)]
     Denoise(Error),
     /// A raw could not be read, or a result not written.
+    #[cfg(feature = "train")]
     #[error(transparent)]
     Raw(#[from] RawError),
+    /// A result could not be written. With the feature `train`, that is a `Raw` error instead.
+    #[error("cannot write {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Write {
+        /// The file that was not made.
+        path: PathBuf,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+}
+
+impl From<WriteError> for TrainError {
+    #[cfg(feature = "train")]
+    fn from(error: WriteError) -> Self {
+        Self::Raw(error.into())
+    }
+
+    #[cfg(not(feature = "train"))]
+    fn from(WriteError { path, cause }: WriteError) -> Self {
+        Self::Write { path, cause }
+    }
 }
 
 impl From<Error> for TrainError {

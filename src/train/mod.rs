@@ -36,7 +36,9 @@ mod whitening;
 pub use batch::Batch;
 pub use checkpoint::Checkpoint;
 pub use config::Config;
-pub use data::{Dataset, Noise, Sampler, SensorNoise, Skipped};
+#[cfg(feature = "train")]
+pub use data::SensorNoise;
+pub use data::{Dataset, Noise, Sampler, Skipped};
 pub use error::TrainError;
 pub use eval::{Evaluation, Score};
 pub use module::Trainable;

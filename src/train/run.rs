@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::error::{Result, TrainError};
 use super::{Checkpoint, Report, Trainer};
-use crate::raw::{save_bytes, sweep};
+use crate::atomic::{save_bytes, sweep};
 use crate::{Manifest, Net};
 
 /// The format that the output's name asks for.

@@ -29,5 +29,5 @@ pub use device::Gpu;
 pub(crate) use engine::GpuEngine;
 pub use image::GpuImage;
 pub(crate) use tensors::Fused;
-#[cfg(feature = "train")]
+#[cfg(feature = "train-pictures")]
 pub(crate) use {launch::whole, stream::failure, tensor::Matrices, tensor::loop_repeats};

@@ -1,6 +1,5 @@
 //! Writes results.
 
-mod atomic;
 mod compact;
 mod develop;
 mod dng;
@@ -17,9 +16,6 @@ use std::{
     path::Path,
 };
 
-#[cfg(feature = "train")]
-pub use atomic::sweep;
-pub use atomic::{Part, check_folder, sweep_older};
 pub use develop::View;
 pub use format::Format;
 
@@ -28,6 +24,7 @@ use super::{
     error::{RawError, Result, setting},
 };
 use crate::Region;
+pub use crate::atomic::{Part, check_folder, save_bytes, sweep_older};
 
 /// The side of the part of a whole photo that a comparison shows. Two of them fill a large screen.
 const COMPARED_SIDE: usize = 1200;
@@ -35,7 +32,7 @@ const COMPARED_SIDE: usize = 1200;
 /// Writes a result in the folder of `path`.
 pub fn write(picture: &Denoised, path: &Path, format: Format) -> Result<Part> {
     check(picture, format)?;
-    Part::write(path, |file| encode(picture, format, file))
+    Ok(Part::write(path, |file| encode(picture, format, file))?)
 }
 
 /// Writes a result to a stream, once it is whole.
@@ -81,10 +78,5 @@ pub fn write_comparison(picture: &Denoised, photo: &Photo, path: &Path) -> Resul
     }
     let before = photo.plain(Region { x: picture.region.x + part.x, y: picture.region.y + part.y, ..part })?;
     let views = [View::new(&before, before.shape.whole()), View::new(picture, part)];
-    Part::write(path, |file| viewing::png(&views, file))
-}
-
-/// Replaces a file with one that is on the disk, so that a power cut leaves one or the other.
-pub fn save_bytes(bytes: &[u8], path: &Path) -> Result<()> {
-    Part::write(path, |file| file.write_all(bytes))?.replace(path)
+    Ok(Part::write(path, |file| viewing::png(&views, file))?)
 }

@@ -91,7 +91,7 @@ impl<'a> Trial<'a> {
             self.crops.iter().map(|&(name, crop)| self.row(name, crop, models)).collect::<Result<_>>()?;
         let nothing = Region { x: 0, y: 0, width: 0, height: 0 };
         let software = self.photo.record(nothing, models[0].net(), &Settings::new()).to_software();
-        Part::write(path, |file| sheet::write(&headings, &rows, &software, file))?.replace(path)
+        Ok(Part::write(path, |file| sheet::write(&headings, &rows, &software, file))?.replace(path)?)
     }
 
     fn row<B: Backend>(&self, name: &str, crop: Region, models: &[Denoiser<B>]) -> Result<Row> {

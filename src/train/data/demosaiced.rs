@@ -6,19 +6,31 @@ use super::pattern::Pattern;
 use super::picture_set::{Colours, Patch, Picture, PictureSet, encode};
 use super::recipe::{Ramp, Recipe};
 use super::synthesis::{ideal, record, scene};
-use crate::raw::{Matrix, demosaic_mosaic};
+use crate::colour::Matrix;
 use crate::{ColourSpace, NetKind};
 
 /// The demosaic's edge effects end within this many pixels. It is a whole period of every pattern.
 const MARGIN: usize = 12;
 
+/// What a linear network mostly meets. The demosaic of real files is rawler's, so without it there is no mosaic.
+pub const LINEAR_SENSOR: NetKind = if cfg!(feature = "train") { NetKind::XTrans } else { NetKind::Linear };
+
 /// Of twenty crops, fourteen are X-Trans, three Bayer as in most linear DNG files, and three were never a mosaic.
 fn sensor_of(recipe: &Recipe) -> NetKind {
     match recipe.faults.seed % 20 {
+        _ if LINEAR_SENSOR == NetKind::Linear => NetKind::Linear,
         0..14 => NetKind::XTrans,
         14..17 => NetKind::Bayer,
         _ => NetKind::Linear,
     }
+}
+
+/// As photos are demosaiced; without rawler, bilinearly, which serves only as the baseline of scores.
+fn demosaic(sites: Vec<f32>, width: usize, pattern: Pattern) -> Vec<[f32; 3]> {
+    #[cfg(feature = "train")]
+    return crate::raw::demosaic_mosaic(sites, width, pattern.x_trans());
+    #[cfg(not(feature = "train"))]
+    pattern.interpolate(&sites, width)
 }
 
 /// A picture's rows in the camera's colours.
@@ -50,7 +62,7 @@ pub fn expose_picture(set: &PictureSet, recipe: &Recipe, [width, height]: [usize
         (0..light.len()).map(|at| [0, 1, 2].map(|colour| site(at, colour, colour as u32))).collect()
     } else {
         let sites = (0..light.len()).map(|at| site(at, pattern.colour(at % columns, at / columns), 0));
-        demosaic_mosaic(sites.collect(), columns, pattern.x_trans())
+        demosaic(sites.collect(), columns, pattern)
     };
     let inner = |pixels: &[[f32; 3]]| -> Vec<[f32; 3]> {
         pixels.chunks(columns).skip(MARGIN).take(height).flat_map(|row| &row[MARGIN..][..width]).copied().collect()

@@ -3,13 +3,18 @@
 mod demosaiced;
 mod drawing;
 mod files;
+#[cfg(feature = "train")]
 mod fit;
 mod noise;
+#[cfg(feature = "train")]
 mod pairs;
 mod pattern;
 mod picture_set;
 mod random;
+#[cfg(feature = "train")]
+mod raws;
 pub(super) mod recipe;
+mod regions;
 mod sampler;
 mod staging;
 pub(super) mod synthesis;
@@ -19,7 +24,8 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-pub(super) use demosaiced::{Exposed, expose_picture, in_colours};
+pub(super) use demosaiced::{Exposed, LINEAR_SENSOR, expose_picture, in_colours};
+#[cfg(feature = "train")]
 pub use fit::SensorNoise;
 pub use noise::Noise;
 pub(super) use pattern::Pattern;
@@ -60,7 +66,7 @@ pub struct Dataset {
 
 impl Dataset {
     /// Reads a folder of clean sRGB JPEG and PNG pictures or low-ISO raws. If it has the subfolders `noisy` and `clean`,
-    /// it reads the raws that have the same name in both, as aligned pairs.
+    /// it reads the raws that have the same name in both, as aligned pairs. Raws need the feature `train`.
     ///
     /// A file that cannot be used is passed over and listed in [`skipped`](Self::skipped). The first file by name and
     /// some evenly spaced others are held out for validation. Of the settings, `megapixels` and `drawings` count.

@@ -56,11 +56,43 @@ impl Pattern {
         pixels.iter().enumerate().map(|(at, pixel)| pixel[self.colour(at % width, at / width)]).collect()
     }
 
+    /// Fills in each missing colour with the mean of the neighbours that have it, the nearer four counting double.
+    #[cfg(any(test, not(feature = "train")))]
+    pub fn interpolate(self, sites: &[f32], width: usize) -> Vec<[f32; 3]> {
+        let around = |at: usize, side: usize| at.saturating_sub(1)..side.min(at + 2);
+        let pixel = |at: usize| {
+            let (x, y, mut sums, mut weights) = (at % width, at / width, [0.0; 3], [f32::MIN_POSITIVE; 3]);
+            for (u, v) in around(y, sites.len() / width).flat_map(|v| around(x, width).map(move |u| (u, v))) {
+                let weight = if u == x || v == y { 2.0 } else { 1.0 };
+                sums[self.colour(u, v)] += weight * sites[v * width + u];
+                weights[self.colour(u, v)] += weight;
+            }
+            [0, 1, 2].map(|colour| if colour == self.colour(x, y) { sites[at] } else { sums[colour] / weights[colour] })
+        };
+        (0..sites.len()).map(pixel).collect()
+    }
+
     pub fn frame(self, samples: &[f32], [width, height]: [usize; 2]) -> Result<Frame<'_>, Error> {
         match self.x_trans() {
             Some(pattern) => Frame::xtrans(samples, width, height, pattern),
             None if self.kind == NetKind::Bayer => Frame::bayer(samples, width, height, Bayer::Rggb),
             None => Frame::rgb(samples, width, height),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn interpolation_brings_a_flat_colour_back_from_every_mosaic() {
+        let flat = vec![[0.25, 0.5, 0.125]; 12 * 12];
+        for pattern in
+            (0..36).map(|phase| Pattern::new(NetKind::XTrans, phase)).chain([Pattern::new(NetKind::Bayer, 0)])
+        {
+            let pixels = pattern.interpolate(&pattern.samples(&flat, 12), 12);
+            assert!(pixels[12..132].chunks(12).all(|row| row[1..11] == flat[..10]), "{pattern:?}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Pictures as kernels read them: two words a pixel, which hold the signed roots of linear R, G and B in 16 bits each.
 
 use super::pattern::Pattern;
-use crate::raw::Matrix;
+use crate::colour::Matrix;
 
 /// The code of black, and the codes from there to white. Values run from -4 to 4, finest in the shadows.
 pub const BLACK_CODE: f32 = 32_768.0;

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use cubecl::prelude::*;
 
 use super::picture_set::{Colours, Patch};
-use crate::raw::Matrix;
+use crate::colour::Matrix;
 
 #[derive(CubeType, Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]

@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use super::picture_set::{Colours, Patch};
 use super::random::{bernoulli, between, by_octaves};
 use super::recipe::{Ramp, Recipe};
-use crate::raw::Matrix;
+use crate::colour::Matrix;
 use crate::train::Config;
 
 /// A typical camera's answer to sRGB's primaries, before its white balance.

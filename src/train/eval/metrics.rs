@@ -1,6 +1,6 @@
 //! PSNR and SSIM.
 
-use crate::raw::{Matrix, srgb_curve};
+use crate::colour::{Matrix, srgb_curve};
 
 /// Pixels along each edge that are left out, as far as the picture can spare them.
 const BORDER: usize = 16;

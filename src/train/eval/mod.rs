@@ -10,10 +10,11 @@ use rand::rngs::StdRng;
 use serde::Serialize;
 
 use super::data::recipe::{Faults, Recipe};
-use super::data::{Colours, Exposed, Patch, Pattern, expose_picture, in_colours};
+use super::data::{Colours, Exposed, LINEAR_SENSOR, Patch, Pattern, expose_picture, in_colours};
 use super::error::{Result, TrainError};
 use super::{Dataset, Noise};
-use crate::raw::{Matrix, save_bytes};
+use crate::atomic::save_bytes;
+use crate::colour::Matrix;
 use crate::{Backend, Denoiser, NetKind, Request};
 use metrics::Shown;
 
@@ -119,7 +120,7 @@ fn results<B: Backend>(data: &Dataset, patch: &Patch, faults: Faults, models: &[
     let (mut results, mut truth) = (Vec::new(), None);
     for model in models {
         let kind = model.net().kind();
-        let sensor = if kind == NetKind::Linear { NetKind::XTrans } else { kind };
+        let sensor = if kind == NetKind::Linear { LINEAR_SENSOR } else { kind };
         let Exposed { mut noisy, clean, pattern } = expose_picture(&data.set, &recipe, [width, height], sensor);
         if truth.is_none() {
             results.push(Shown::new(&noisy, width, recipe.to_display.into()));

@@ -79,7 +79,7 @@ fn tensors_of_other_devices_work() {
 }
 
 #[test]
-#[cfg(feature = "train")]
+#[cfg(feature = "train-pictures")]
 fn gradients_reach_the_input_on_a_device_with_autodiff() {
     let denoiser = Denoiser::<Cpu>::new(&small_net(NetKind::Bayer)).unwrap();
     let input = tensor([1, 4, 6, 6], &denoiser.burn_device().autodiff()).require_grad();
@@ -91,7 +91,7 @@ fn gradients_reach_the_input_on_a_device_with_autodiff() {
 }
 
 #[test]
-#[cfg(feature = "train")]
+#[cfg(feature = "train-pictures")]
 fn a_black_sample_has_a_finite_gradient() {
     let net = rawburn::RandomNet::new(NetKind::Bayer).widths(&[4]).root(true).build().unwrap();
     let denoiser = Denoiser::<Cpu>::new(&net).unwrap();

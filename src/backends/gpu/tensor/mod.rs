@@ -13,7 +13,7 @@ mod weights;
 use cubecl::prelude::*;
 
 pub(super) use blueprint::Blueprint;
-#[cfg(feature = "train")]
+#[cfg(feature = "train-pictures")]
 pub(crate) use blueprint::loop_repeats;
 pub(crate) use shapes::Matrices;
 pub(super) use weights::pack;

@@ -3,19 +3,27 @@
 use std::{
     fs::{self, File},
     io::{self, BufWriter, ErrorKind, Write},
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
 use tempfile::NamedTempFile;
-
-use crate::raw::error::{RawError, Result};
 
 const PREFIX: &str = ".rawburn-";
 const SUFFIX: &str = ".part";
 
 /// Gathers a few compressed tiles into each system call.
 const BUFFER_BYTES: usize = 1 << 20;
+
+/// The system refused to write a file.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {}: {cause}", path.display())]
+pub(crate) struct WriteError {
+    pub path: PathBuf,
+    pub cause: io::Error,
+}
+
+type Result<T> = std::result::Result<T, WriteError>;
 
 pub type Sink<'a> = BufWriter<&'a File>;
 
@@ -26,8 +34,8 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn failure(path: &Path) -> impl FnOnce(io::Error) -> RawError {
-    |cause| RawError::Write { path: path.to_owned(), cause }
+fn failure(path: &Path) -> impl FnOnce(io::Error) -> WriteError {
+    |cause| WriteError { path: path.to_owned(), cause }
 }
 
 impl Part {
@@ -62,6 +70,7 @@ impl Part {
     }
 
     /// Takes the name if nothing has it, and otherwise comes back.
+    #[cfg(feature = "raw")]
     pub fn take_if_free(self, path: &Path) -> Result<Option<Self>> {
         match self.0.persist_noclobber(path) {
             Ok(_) => sync_folder(path),
@@ -75,12 +84,18 @@ impl Part {
     }
 }
 
+/// Replaces a file with one that is on the disk, so that a power cut leaves one or the other.
+pub fn save_bytes(bytes: &[u8], path: &Path) -> Result<()> {
+    Part::write(path, |file| file.write_all(bytes))?.replace(path)
+}
+
 /// Makes the name last too. Not every system syncs folders, and a name that is lost is only a result to make again.
 fn sync_folder(path: &Path) {
     File::open(folder_of(path)).and_then(|folder| folder.sync_all()).unwrap_or_default();
 }
 
 /// Fails if the folder of `path` can take no data, or cannot be made. It leaves nothing behind.
+#[cfg(feature = "raw")]
 pub fn check_folder(path: &Path) -> Result<()> {
     let folder = path.ancestors().map(folder_of).find(|folder| folder.symlink_metadata().is_ok());
     let probe = tempfile::tempfile_in(folder.unwrap_or(folder_of(path)));
@@ -88,7 +103,7 @@ pub fn check_folder(path: &Path) -> Result<()> {
 }
 
 /// Removes the hidden files that killed runs have left beside this result.
-#[cfg(feature = "train")]
+#[cfg(feature = "train-pictures")]
 pub fn sweep(result: &Path) {
     sweep_older(result, Duration::ZERO);
 }

@@ -53,6 +53,12 @@ pub struct Config {
     pub drawings: f32,
     /// The range of the factor by which a clean picture is darkened before its noise is added.
     pub exposure: [f32; 2],
+    /// The chance that a crop's red and blue lie up to 1.5 pixels beside its green, as a lens leaves them.
+    pub fringes: f32,
+    /// The chance that its colours are saturated far past sRGB, or that one or two are missing.
+    pub pure_colours: f32,
+    /// The chance that it is a night sky, with stars from 1.5 to 48 times as bright as the noise.
+    pub stars: f32,
     /// The noise that clean pictures get.
     pub noise: Noise,
 }
@@ -74,6 +80,9 @@ impl Default for Config {
             megapixels: 128,
             drawings: 0.2,
             exposure: [0.25, 1.0],
+            fringes: 0.0,
+            pure_colours: 0.0,
+            stars: 0.0,
             noise: Noise::default(),
         }
     }
@@ -143,6 +152,9 @@ impl Config {
         within("megapixels", self.megapixels, 1..=500)?;
         within("drawings", self.drawings, 0.0..=4.0)?;
         span_within("exposure", self.exposure, 1e-4..=16.0)?;
+        within("fringes", self.fringes, 0.0..=1.0)?;
+        within("pure_colours", self.pure_colours, 0.0..=1.0)?;
+        within("stars", self.stars, 0.0..=1.0)?;
         self.noise.check()
     }
 

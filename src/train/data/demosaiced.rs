@@ -4,8 +4,8 @@ use rayon::prelude::*;
 
 use super::pattern::Pattern;
 use super::picture_set::{Colours, Patch, Picture, PictureSet, encode};
-use super::recipe::{Ramp, Recipe};
-use super::synthesis::{ideal, record, scene};
+use super::recipe::{Ramp, Recipe, Rgb};
+use super::synthesis::{ideal, record, scene, twin};
 use crate::colour::Matrix;
 use crate::{ColourSpace, NetKind};
 
@@ -48,16 +48,17 @@ pub fn expose_picture(set: &PictureSet, recipe: &Recipe, [width, height]: [usize
     let recipe = &Recipe { x: widen(recipe.x), y: widen(recipe.y), light: widen(recipe.light), ..*recipe };
     let (columns, rows) = (width + 2 * MARGIN, height + 2 * MARGIN);
     let place = |at: usize| ((at % columns) as u32, (at / columns) as u32);
-    let picture = |first| -> Vec<[f32; 3]> {
-        let pixel = |(x, y)| bytemuck::cast(scene(&set.words, recipe, first, x, y));
+    let picture = |source: fn(&[u32], &Recipe, u32, u32) -> Rgb| -> Vec<[f32; 3]> {
+        let pixel = |(x, y)| bytemuck::cast(source(&set.words, recipe, x, y));
         (0..columns * rows).map(place).map(pixel).collect()
     };
-    let light = picture(recipe.first);
-    let site =
-        |at: usize, colour: usize, layer| record(light[at][colour], &recipe.faults, place(at).0, place(at).1, layer);
+    let (light, faults) = (picture(scene), recipe.faults.on(sensor));
+    let site = |at: usize, colour: usize, layer| {
+        record(light[at][colour], &faults, place(at).0, place(at).1, colour as u32, layer)
+    };
     let pattern = Pattern::new(sensor, (recipe.faults.seed >> 8) as usize);
     let noisy = if recipe.partner != recipe.first {
-        picture(recipe.partner)
+        picture(twin)
     } else if sensor == NetKind::Linear {
         (0..light.len()).map(|at| [0, 1, 2].map(|colour| site(at, colour, colour as u32))).collect()
     } else {

@@ -1,16 +1,20 @@
 //! [`Noise`]: the sensors that clean pictures are exposed on.
 
+use bytemuck::Zeroable;
 use rand::RngExt;
 use rand::rngs::StdRng;
 use serde::{Deserialize, Serialize};
 
-use super::random::{bernoulli, between, by_octaves};
+use super::random::{bernoulli, between, by_octaves, if_enabled};
 use super::recipe::Faults;
+use crate::NetKind;
 use crate::train::config::{span_within, within};
 use crate::train::error::Result;
 
 /// Stands for no floor at all.
 const NO_FLOOR: f32 = -64.0;
+/// Nearer to 0, the law hardly changes, and its two powers cancel in f32.
+const LEAST_LAMBDA: f32 = 0.01;
 
 /// A family of sensors. Each crop gets one, drawn from these ranges and chances.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +39,14 @@ pub struct Noise {
     pub clipped_black: f32,
     /// The chance that it clips within the picture's highlights.
     pub clipped_white: f32,
+    /// The chance that its read noise follows a Tukey-lambda law, with the same deviation.
+    pub tukey: f32,
+    /// The shape of that law. Near 0.14 it is normal, and lower values have heavier tails.
+    pub tukey_lambda: [f32; 2],
+    /// The chance that neighbours share a part of their noise, as in phones' and lossy raws.
+    pub correlated: f32,
+    /// The chance that a Bayer sensor's two greens differ, by up to 4%.
+    pub unequal_greens: f32,
 }
 
 impl Default for Noise {
@@ -49,6 +61,11 @@ impl Default for Noise {
             hot_pixels: 0.2,
             clipped_black: 0.1,
             clipped_white: 0.15,
+            tukey: 0.0,
+            // As Wei et al. (CVPR 2020) found in real cameras.
+            tukey_lambda: [-0.24, 0.2],
+            correlated: 0.0,
+            unequal_greens: 0.0,
         }
     }
 }
@@ -63,6 +80,10 @@ impl Noise {
         within("noise.heavy_tails", self.heavy_tails, 0.0..=1.0)?;
         within("noise.hot_pixels", self.hot_pixels, 0.0..=1.0)?;
         within("noise.clipped_black", self.clipped_black, 0.0..=1.0)?;
+        within("noise.tukey", self.tukey, 0.0..=1.0)?;
+        span_within("noise.tukey_lambda", self.tukey_lambda, -0.4..=1.0)?;
+        within("noise.correlated", self.correlated, 0.0..=1.0)?;
+        within("noise.unequal_greens", self.unequal_greens, 0.0..=1.0)?;
         within("noise.clipped_white", self.clipped_white, 0.0..=1.0)
     }
 
@@ -71,7 +92,7 @@ impl Noise {
         let read = by_octaves(rng, self.read);
         // Weak lines are the common ones.
         let mut lines = |[low, high]: [f32; 2]| read * (low + (high - low) * rng.random::<f32>().powi(2));
-        Faults {
+        let mut faults = Faults {
             row: lines(self.row),
             column: lines(self.column),
             seed: rng.random(),
@@ -82,14 +103,41 @@ impl Noise {
             hot: if bernoulli(rng, self.hot_pixels) { exposure } else { 0.0 },
             floor: if bernoulli(rng, self.clipped_black) { 0.0 } else { NO_FLOOR },
             white: if bernoulli(rng, self.clipped_white) { exposure.min(1.0) * between(rng, 0.3, 1.0) } else { 1.0 },
+            ..Faults::zeroed()
+        };
+        if if_enabled(rng, self.tukey) {
+            let lambda = between(rng, self.tukey_lambda[0], self.tukey_lambda[1]);
+            faults.lambda = lambda.abs().max(LEAST_LAMBDA).copysign(lambda);
+            faults.tukey = tukey_factor(faults.lambda.into()) as f32;
         }
+        if if_enabled(rng, self.correlated) {
+            (faults.shared, faults.reach) = (between(rng, 0.1, 0.7), between(rng, 2.0, 5.0));
+        }
+        if if_enabled(rng, self.unequal_greens) {
+            faults.greens = between(rng, -0.02, 0.02);
+        }
+        faults
     }
+}
+
+/// One over the deviation of `u^lambda - (1 - u)^lambda`, for a uniform `u`.
+fn tukey_factor(lambda: f64) -> f64 {
+    // The variance is 2 (1 - r) / (1 + 2 lambda), where r is Gamma(1 + lambda)^2 / Gamma(1 + 2 lambda). That is an endless
+    // product, whose factors past the twentieth are summed as an integral.
+    let first: f64 = (1..=20).map(|k| 1.0 - (lambda / (f64::from(k) + lambda)).powi(2)).product();
+    let ratio = first * (-lambda * lambda / (20.5 + lambda)).exp();
+    ((1.0 + 2.0 * lambda) / (2.0 * (1.0 - ratio))).sqrt()
 }
 
 impl Faults {
     /// Shot, read and row noise, counted in 14 bits.
     pub fn plain(electrons: f32, read: f32, row: f32, seed: u32) -> Self {
         let quantum = electrons / 15_359.0;
-        Self { seed, electrons, read, tails: 0.0, row, column: 0.0, quantum, hot: 0.0, floor: NO_FLOOR, white: 1.0 }
+        Self { seed, electrons, read, row, quantum, floor: NO_FLOOR, white: 1.0, ..Self::zeroed() }
+    }
+
+    /// Those that a sensor with this pattern can have: only Bayer has two greens.
+    pub fn on(self, sensor: NetKind) -> Self {
+        Self { greens: if sensor == NetKind::Bayer { self.greens } else { 0.0 }, ..self }
     }
 }

@@ -15,3 +15,8 @@ pub fn by_octaves(rng: &mut StdRng, [low, high]: [f32; 2]) -> f32 {
 pub fn bernoulli(rng: &mut StdRng, share: f32) -> bool {
     rng.random::<f32>() < share
 }
+
+/// The same, but a share of 0 takes no number, so that what is switched off leaves every later draw as it was.
+pub fn if_enabled(rng: &mut StdRng, share: f32) -> bool {
+    share > 0.0 && bernoulli(rng, share)
+}

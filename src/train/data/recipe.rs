@@ -63,6 +63,27 @@ pub struct Faults {
     /// The least and the largest value that the sensor records.
     pub floor: f32,
     pub white: f32,
+    /// For read noise with a Tukey-lambda law: its shape, and the factor that gives it a deviation of 1. With a factor
+    /// of 0 it is normal.
+    pub lambda: f32,
+    pub tukey: f32,
+    /// The share of the noise's variance that neighbours of one colour have in common, and over how many pixels.
+    pub shared: f32,
+    pub reach: f32,
+    /// What green gains in even rows, and loses in odd ones.
+    pub greens: f32,
+}
+
+/// What a lens and the night sky add to a picture.
+#[derive(CubeType, Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Optics {
+    /// How far red lies from green, in pixels, and blue's distance as a multiple of that.
+    pub across: f32,
+    pub down: f32,
+    pub blue: f32,
+    /// The share of a grid's squares that hold a star.
+    pub stars: f32,
 }
 
 #[derive(CubeType, Clone, Copy, Debug, Pod, Zeroable)]
@@ -91,6 +112,7 @@ pub struct Recipe {
     pub stride: u32,
     /// Pixels along a side of the network's cell.
     pub cell: u32,
+    pub optics: Optics,
 }
 
 impl Recipe {
@@ -112,6 +134,7 @@ impl Recipe {
             faults: Faults::plain(1e7, 0.0, 0.0, 0),
             stride: patch.width as u32,
             cell: 1,
+            optics: Optics::zeroed(),
         }
     }
 }
@@ -170,9 +193,20 @@ pub fn read_recipe(words: &[u32], index: usize) -> Recipe {
             hot: real(words, at + 40),
             floor: real(words, at + 41),
             white: real(words, at + 42),
+            lambda: real(words, at + 43),
+            tukey: real(words, at + 44),
+            shared: real(words, at + 45),
+            reach: real(words, at + 46),
+            greens: real(words, at + 47),
         },
-        stride: words[at + 43],
-        cell: words[at + 44],
+        stride: words[at + 48],
+        cell: words[at + 49],
+        optics: Optics {
+            across: real(words, at + 50),
+            down: real(words, at + 51),
+            blue: real(words, at + 52),
+            stars: real(words, at + 53),
+        },
     }
 }
 
@@ -193,6 +227,6 @@ mod tests {
     #[test]
     fn a_recipe_is_read_back_word_for_word() {
         let words: Vec<u32> = (0..2 * WORDS as u32).collect();
-        assert_eq!(bytemuck::cast::<Recipe, [u32; WORDS]>(read_recipe(&words, 1)), words[WORDS..]);
+        assert_eq!(bytemuck::cast_slice::<Recipe, u32>(&[read_recipe(&words, 1)]), &words[WORDS..]);
     }
 }

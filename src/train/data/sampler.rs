@@ -176,7 +176,9 @@ impl Source {
             Some(pattern) => super::in_colours(self.crop_of_pair(patch, pattern, rng), patch, self.space),
             None => staging::stage(patch, self.side(), &self.config, rng),
         };
-        Recipe { cell: self.kind.cell_side() as u32, ..recipe }
+        // A linear network's sensor is chosen when its crop is exposed.
+        let faults = if self.demosaics { recipe.faults } else { recipe.faults.on(self.kind) };
+        Recipe { cell: self.kind.cell_side() as u32, faults, ..recipe }
     }
 
     /// A crop that begins with a whole cell, and may be mirrored. Turning would make rows of columns.

@@ -6,8 +6,8 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 
 use super::picture_set::{Colours, Patch};
-use super::random::{bernoulli, between, by_octaves};
-use super::recipe::{Ramp, Recipe};
+use super::random::{bernoulli, between, by_octaves, if_enabled};
+use super::recipe::{Mix, Ramp, Recipe};
 use crate::colour::Matrix;
 use crate::train::Config;
 
@@ -34,10 +34,46 @@ pub fn stage(patch: &Patch, side: usize, config: &Config, rng: &mut StdRng) -> R
         }
     };
     let exposure = by_octaves(rng, config.exposure);
-    let scaled = |matrix: Matrix, factor: f32| Matrix::diagonal([factor; 3]).after(matrix).into();
+    let scaled = |matrix: Matrix, factor: f32| Mix::from(Matrix::diagonal([factor; 3]).after(matrix));
     let (to_network, to_display) = (scaled(to_camera, exposure), scaled(to_display, exposure.recip()));
     let faults = config.noise.draw(rng, exposure);
-    Recipe { x, y, softness, light, power, to_network, to_display, faults, ..Recipe::plain(patch) }
+    let mut recipe = Recipe { x, y, softness, light, power, to_network, to_display, faults, ..Recipe::plain(patch) };
+    if if_enabled(rng, config.fringes) {
+        let ((sine, cosine), length) = (between(rng, 0.0, TAU).sin_cos(), between(rng, 0.3, 1.5));
+        (recipe.optics.across, recipe.optics.down) = (length * cosine, length * sine);
+        recipe.optics.blue = between(rng, -1.0, 1.0);
+    }
+    if if_enabled(rng, config.pure_colours) {
+        recipe.to_network = purifier(to_display.into(), rng).after(to_network.into()).into();
+    }
+    if if_enabled(rng, config.stars) {
+        // The sky is a dark field.
+        [recipe.x, recipe.y] = placement(patch, side, by_octaves(rng, [0.002, 0.1]), rng);
+        recipe.light.start += by_octaves(rng, [1.0 / 128.0, 1.0 / 4.0]).ln();
+        (recipe.softness, recipe.optics.stars) = (1.0, by_octaves(rng, [0.05, 1.0]));
+    }
+    recipe
+}
+
+/// Within a camera's colours: saturates them far past sRGB, or takes one or two away, wholly or nearly.
+fn purifier(to_display: Matrix, rng: &mut StdRng) -> Matrix {
+    if let Some(back) = to_display.inverse().filter(|_| bernoulli(rng, 0.5)) {
+        return back.after(saturated([0, 1, 2], by_octaves(rng, [1.5, 4.0]))).after(to_display);
+    }
+    let (mut passed, first) = ([1.0; 3], usize::from(rng.random_range(0..3_u8)));
+    for colour in first..first + 1 + usize::from(bernoulli(rng, 0.4)) {
+        passed[colour % 3] = if bernoulli(rng, 0.5) { 0.0 } else { by_octaves(rng, [1e-4, 0.03]) };
+    }
+    Matrix::diagonal(passed)
+}
+
+/// Takes sRGB's colours in this order, and keeps their luma. A saturation of 0 gives grey, and 1 no change.
+fn saturated(order: [usize; 3], saturation: f32) -> Matrix {
+    Matrix(order.map(|colour| {
+        let mut row = LUMA.map(|share| share * (1.0 - saturation));
+        row[colour] += saturation;
+        row
+    }))
 }
 
 /// The picture's pixels in one of the crop's, and the softness. Published pictures are sharper than a lens is.
@@ -97,13 +133,8 @@ fn colours(rng: &mut StdRng) -> (Matrix, Matrix) {
         ..0.6 => between(rng, 0.35, 1.0),
         _ => 1.0,
     };
-    let seen = order.map(|colour| {
-        let mut row = LUMA.map(|share| share * (1.0 - saturation));
-        row[colour] += saturation;
-        row
-    });
     let camera = camera(rng);
-    (camera.after(Matrix(seen)), camera.inverse().expect("a camera's rows differ"))
+    (camera.after(saturated(order, saturation)), camera.inverse().expect("a camera's rows differ"))
 }
 
 /// A plausible camera under a plausible light: the matrix from linear sRGB to what it records.

@@ -11,6 +11,9 @@ const TAIL_SITES: f32 = 0.03;
 const HOT_SITES: f32 = 2e-4;
 /// From this many electrons up, a skewed normal variate stands in for a Poisson one.
 const MANY_ELECTRONS: f32 = 16.0;
+/// Each star lies in a square of this side, this far within it. The side shares no factor with a network's grid.
+const STAR_SQUARE: u32 = 19;
+const STAR_MARGIN: u32 = 4;
 const TAU: f32 = std::f32::consts::TAU;
 
 /// A product that wraps round, as every product does in a kernel.
@@ -76,23 +79,57 @@ fn poisson(mean: f32, state: u32) -> f32 {
     count
 }
 
-/// What a sensor records for `light` at a site. Sites at one place, as in an RGB sensor, differ in `layer`.
+/// A site's read noise, with a deviation of 1.
 #[cube]
-pub fn record(light: f32, faults: &Faults, x: u32, y: u32, layer: u32) -> f32 {
+fn read_variate(faults: &Faults, site: u32) -> f32 {
+    let mut variate = normal(site, 3u32);
+    if faults.tukey > 0.0f32 {
+        let u = uniform(site, 3u32);
+        variate = faults.tukey * (u.powf(faults.lambda) - (1.0f32 - u).powf(faults.lambda));
+    }
+    variate
+}
+
+/// A smooth field with a deviation of 1 everywhere, between normal variates at the whole values of `u` and `v`.
+#[cube]
+fn smooth_normal(state: u32, u: f32, v: f32) -> f32 {
+    let mut sum = 0.0f32;
+    let mut squares = 0.0f32;
+    for corner in 0..4u32 {
+        let (column, row) = (u as u32 + corner % 2, v as u32 + corner / 2);
+        let weight = (1.0f32 - (u - column as f32).abs()) * (1.0f32 - (v - row as f32).abs());
+        sum += weight * normal(stir(stir(state, row), column), 0u32);
+        squares += weight * weight;
+    }
+    sum / squares.sqrt()
+}
+
+/// What a sensor records for `light` at a site of a colour. Sites at one place, as in an RGB sensor, differ in `layer`.
+#[cube]
+pub fn record(light: f32, faults: &Faults, x: u32, y: u32, colour: u32, layer: u32) -> f32 {
     let row = stir(stir(faults.seed, layer + 1), y);
     let site = stir(stir(row, 2u32), x);
-    let read =
-        faults.read * select(uniform(site, 2u32) < TAIL_SITES, 1.0f32 + faults.tails, 1.0f32) * normal(site, 3u32);
+    let read = faults.read
+        * select(uniform(site, 2u32) < TAIL_SITES, 1.0f32 + faults.tails, 1.0f32)
+        * read_variate(faults, site);
     let lines = faults.row * normal(row, 0u32) + faults.column * normal(stir(stir(faults.seed, 0u32), x), 0u32);
-    let electrons = poisson(between(light, 0.0f32, 64.0f32) * faults.electrons, site) + read + lines;
+    let gain = select(colour == 1, 1.0f32 + faults.greens * (1.0f32 - 2.0f32 * (y % 2) as f32), 1.0f32);
+    let mean = between(light * gain, 0.0f32, 64.0f32) * faults.electrons;
+    let mut caught = poisson(mean, site) + read;
+    if faults.shared > 0.0f32 {
+        let field = smooth_normal(stir(faults.seed, colour + 4), x as f32 / faults.reach, y as f32 / faults.reach);
+        let common = (faults.shared * (mean + faults.read * faults.read)).sqrt() * field;
+        caught = mean + (1.0f32 - faults.shared).sqrt() * (caught - mean) + common;
+    }
+    let electrons = caught + lines;
     let counted = (electrons / faults.quantum + 0.5f32).floor() * faults.quantum / faults.electrons;
     let hot = select(uniform(site, 5u32) < HOT_SITES, faults.hot * uniform(site, 6u32), 0.0f32);
     between(counted + hot, faults.floor, faults.white)
 }
 
 #[cube]
-fn along(ramp: &Ramp, x: u32, y: u32) -> f32 {
-    ramp.start + ramp.across * x as f32 + ramp.down * y as f32
+fn along(ramp: &Ramp, x: f32, y: f32) -> f32 {
+    ramp.start + ramp.across * x + ramp.down * y
 }
 
 /// A whole coordinate, mirrored about the first and last pixels, which keeps a mosaic's phase.
@@ -122,9 +159,9 @@ fn raised(root: f32, power: f32, light: f32) -> f32 {
     select(root < 0.0f32, -light, light) * (root.abs() + 1e-12f32).powf(power)
 }
 
-/// A pixel of the crop in the network's colours, from the picture that begins at `first`.
+/// A point of the crop in the network's colours, from the picture that begins at `first`.
 #[cube]
-pub fn scene(set: &[u32], recipe: &Recipe, first: u32, x: u32, y: u32) -> Rgb {
+fn sample(set: &[u32], recipe: &Recipe, first: u32, x: f32, y: f32) -> Rgb {
     let (u, v) = (along(&recipe.x, x, y), along(&recipe.y, x, y));
     let mut red = 0.0f32;
     let mut green = 0.0f32;
@@ -150,6 +187,52 @@ pub fn scene(set: &[u32], recipe: &Recipe, first: u32, x: u32, y: u32) -> Rgb {
     )
 }
 
+/// A star's share of its peak at a pixel, times that peak in deviations of the noise: from 1.5 to 48.
+#[cube]
+fn star(state: u32, x: u32, y: u32) -> f32 {
+    let room = (STAR_SQUARE - 2 * STAR_MARGIN) as f32;
+    let across = x as f32 - STAR_MARGIN as f32 - room * uniform(state, 1u32);
+    let down = y as f32 - STAR_MARGIN as f32 - room * uniform(state, 2u32);
+    let width = 0.6f32 + 0.7f32 * uniform(state, 3u32);
+    1.5f32 * (3.466f32 * uniform(state, 4u32) - (across * across + down * down) / (2.0f32 * width * width)).exp()
+}
+
+/// The light that reaches a pixel of the crop, in the network's colours.
+#[cube]
+pub fn scene(set: &[u32], recipe: &Recipe, x: u32, y: u32) -> Rgb {
+    let middle = sample(set, recipe, recipe.first, x as f32, y as f32);
+    let mut red = middle.r;
+    let mut green = middle.g;
+    let mut blue = middle.b;
+    let (across, down, far) = (recipe.optics.across, recipe.optics.down, recipe.optics.blue);
+    if across != 0.0f32 || down != 0.0f32 {
+        red = sample(set, recipe, recipe.first, x as f32 + across, y as f32 + down).r;
+        blue = sample(set, recipe, recipe.first, x as f32 + far * across, y as f32 + far * down).b;
+    }
+    if recipe.optics.stars > 0.0f32 {
+        let sky = stir(recipe.faults.seed, 7u32);
+        let (u, v) = (x + sky % STAR_SQUARE, y + (sky >> 16u32) % STAR_SQUARE);
+        let state = stir(stir(sky, v / STAR_SQUARE), u / STAR_SQUARE);
+        let (electrons, read) = (recipe.faults.electrons, recipe.faults.read);
+        let noise = (between(green, 0.0f32, 1.0f32) * electrons + read * read).sqrt() / electrons;
+        let light = select(
+            uniform(state, 0u32) < recipe.optics.stars,
+            noise * star(state, u % STAR_SQUARE, v % STAR_SQUARE),
+            0.0f32,
+        );
+        red += light * (0.3f32 + 0.6f32 * uniform(state, 5u32));
+        green += light;
+        blue += light * (0.9f32 - 0.6f32 * uniform(state, 5u32));
+    }
+    Rgb { r: red, g: green, b: blue }
+}
+
+/// A pixel of the crop's noisy twin.
+#[cube]
+pub fn twin(set: &[u32], recipe: &Recipe, x: u32, y: u32) -> Rgb {
+    sample(set, recipe, recipe.partner, x as f32, y as f32)
+}
+
 /// What a perfect sensor would record. Made noise needs light that is not negative, and clips with its sensor.
 #[cube]
 pub fn ideal(light: f32, recipe: &Recipe) -> f32 {
@@ -171,7 +254,7 @@ pub fn write_pixel(
     #[comptime] mosaic: bool,
 ) {
     let (x, y, pixels) = ((index % side) as u32, (index / side) as u32, side * side);
-    let (light, at) = (scene(set, recipe, recipe.first, x, y), member * 3 * pixels + index);
+    let (light, at) = (scene(set, recipe, x, y), member * 3 * pixels + index);
     clean[at] = ideal(light.r, recipe);
     clean[at + pixels] = ideal(light.g, recipe);
     clean[at + 2 * pixels] = ideal(light.b, recipe);
@@ -180,15 +263,15 @@ pub fn write_pixel(
         let cells = side as u32 / cell;
         let at = member * pixels + (((y % cell * cell + x % cell) * cells + y / cell) * cells + x / cell) as usize;
         if recipe.partner == recipe.first {
-            noisy[at] = record(at_site(&light, colour), &recipe.faults, x, y, 0u32);
+            noisy[at] = record(at_site(&light, colour), &recipe.faults, x, y, colour, 0u32);
         } else {
-            noisy[at] = at_site(&scene(set, recipe, recipe.partner, x, y), colour);
+            noisy[at] = at_site(&twin(set, recipe, x, y), colour);
         }
     } else {
-        let twin = scene(set, recipe, recipe.partner, x, y);
-        noisy[at] = twin.r;
-        noisy[at + pixels] = twin.g;
-        noisy[at + 2 * pixels] = twin.b;
+        let rough = twin(set, recipe, x, y);
+        noisy[at] = rough.r;
+        noisy[at + pixels] = rough.g;
+        noisy[at + 2 * pixels] = rough.b;
     }
 }
 
@@ -206,8 +289,8 @@ mod tests {
     fn made_noise_has_the_mean_and_variance_of_its_sensor_at_every_level() {
         let faults = Faults::plain(1000.0, 2.0, 0.0, 7);
         for electrons in [0.0, 0.5, 5.0, 15.9, 16.1, 400.0] {
-            let counts =
-                (0..1 << 18).map(|at| 1000.0 * f64::from(record(electrons / 1000.0, &faults, at % 512, at / 512, 0)));
+            let counts = (0..1 << 18)
+                .map(|at| 1000.0 * f64::from(record(electrons / 1000.0, &faults, at % 512, at / 512, 0, 0)));
             let (sum, squares) =
                 counts.fold((0.0, 0.0), |(sum, squares), count| (sum + count, squares + count * count));
             let (mean, expected) = (sum / 262_144.0, f64::from(electrons) + 4.0);

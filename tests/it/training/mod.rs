@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod command;
+mod faults;
 mod gradients;
 mod raws;
 mod runs;

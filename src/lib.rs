@@ -27,6 +27,8 @@ mod denoiser;
 mod error;
 mod graph;
 pub mod model;
+#[cfg(feature = "nn")]
+pub mod nn;
 #[cfg(feature = "raw")]
 pub mod raw;
 #[cfg(feature = "remote")]
@@ -49,6 +51,6 @@ pub use tiles::{Bayer, Frame, Region, Request, XTrans};
 pub use wgpu;
 
 /// Runs the README's example.
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "nn"))]
 #[doc = include_str!("../README.md")]
 struct Readme;

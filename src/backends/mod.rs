@@ -1,8 +1,12 @@
 //! What runs a [`Net`](crate::Net). This module knows tiles of samples, and no photograph.
 
+#[cfg(feature = "nn")]
+pub(crate) mod autodiff;
 pub(crate) mod cpu;
 mod engine;
 mod error;
+#[cfg(feature = "nn")]
+pub(crate) mod extension;
 pub(crate) mod gpu;
 mod host;
 mod info;

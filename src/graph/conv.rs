@@ -99,6 +99,11 @@ impl Conv {
         (0..self.outputs).flat_map(row).flat_map(move |input| std::iter::repeat_n(input, taps))
     }
 
+    /// That of its weights.
+    pub fn shape(&self) -> [usize; 4] {
+        [self.outputs, self.inputs / self.groups, self.window[0].kernel, self.window[1].kernel]
+    }
+
     /// The shape in which ONNX, PyTorch and Burn store the weights.
     pub fn stored_shape(&self) -> [usize; 4] {
         let (rows, columns) = if self.transposed { (self.inputs, self.outputs) } else { (self.outputs, self.inputs) };

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use super::dag::{Graph, NodeId};
 use super::program::{Program, Role};
 
+#[derive(Default)]
 pub(crate) struct Slots {
     /// For each node that is stored, its slot.
     places: Vec<Option<usize>>,
@@ -28,12 +29,23 @@ impl Slots {
         // Sizes are never negative, so they order as their bits do.
         maps.sort_by_key(|&(id, _)| Reverse(size(id).to_bits()));
 
-        let (mut places, mut tenants) = (vec![None; graph.nodes().len()], Vec::<Vec<RangeInclusive<usize>>>::new());
-        for (id, life) in maps {
-            let apart = |other: &RangeInclusive<usize>| other.end() < life.start() || life.end() < other.start();
-            let slot = tenants.iter().position(|slot| slot.iter().all(apart)).unwrap_or(tenants.len());
+        Self::share(graph.nodes().len(), maps, |_, _| true)
+    }
+
+    /// Gives each map, in this order, the first slot that is free all its life and whose maps are `alike` to it.
+    pub fn share(
+        maps: usize,
+        lives: impl IntoIterator<Item = (usize, RangeInclusive<usize>)>,
+        alike: impl Fn(usize, usize) -> bool,
+    ) -> Self {
+        let (mut places, mut tenants) = (vec![None; maps], Vec::<Vec<(usize, RangeInclusive<usize>)>>::new());
+        for (id, life) in lives {
+            let suits = |(other, its): &(usize, RangeInclusive<usize>)| {
+                alike(id, *other) && (its.end() < life.start() || life.end() < its.start())
+            };
+            let slot = tenants.iter().position(|slot| slot.iter().all(suits)).unwrap_or(tenants.len());
             tenants.resize(tenants.len().max(slot + 1), Vec::new());
-            tenants[slot].push(life);
+            tenants[slot].push((id, life));
             places[id] = Some(slot);
         }
         Self { places, count: tenants.len() }

@@ -32,6 +32,8 @@ pub(crate) use lifetimes::Slots;
 pub(crate) use linked::{Parameters, read_linked};
 pub use manifest::{ColourSpace, Manifest};
 pub use net::Net;
+#[cfg(feature = "nn")]
+pub(crate) use op::{Alignment, Resize, Rounding};
 pub(crate) use op::{Binary, Fill, Op, Reduction, Unary};
 pub(crate) use peak::peak;
 pub(crate) use program::{Dense, Program, Role, Step};

@@ -3,10 +3,12 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::{Conv, ModelError, Net, NetKind, UNet, limits};
+use super::{Conv, Manifest, ModelError, Net, NetKind, UNet, limits};
 
 /// The variance, times the fan-in, at which a map keeps its size through an activation with RawNIND's slope.
 const STEADY_VARIANCE: f32 = 1.9;
+/// For a convolution that ends a residual branch or the network, which then begins near the identity or near zero.
+const ENDING_GAIN: f32 = 0.2;
 const BIAS_DEVIATION: f32 = 0.02;
 
 /// Builds a U-Net with random weights, for benchmarks and tests. The defaults give RawNIND's graph.
@@ -68,9 +70,7 @@ impl RandomNet {
         let shapes = self.shapes()?;
         limits::WEIGHTS.check(shapes.iter().map(|shape| shape.weights() as u64).sum::<u64>())?;
         let mut rng = StdRng::seed_from_u64(self.seed);
-        let mut draw = |count: usize, deviation: f32| -> Vec<f32> {
-            (0..count).map(|_| (rng.random::<f32>() - 0.5) * 12_f32.sqrt() * deviation).collect()
-        };
+        let mut draw = |count, deviation| uniform(&mut rng, count, deviation);
         let convs = shapes.iter().map(|shape| {
             let (&ConvSpec { inputs, outputs, side, .. }, weights) = (shape, draw(shape.weights(), shape.deviation()));
             let conv = if side == 2 {
@@ -107,6 +107,35 @@ impl RandomNet {
         }
         shapes.push(shape(self.widths[0], self.kind.head_outputs(), 1, self.gain.signum()));
         Ok(shapes)
+    }
+}
+
+fn uniform(rng: &mut StdRng, count: usize, deviation: f32) -> Vec<f32> {
+    (0..count).map(|_| (rng.random::<f32>() - 0.5) * 12_f32.sqrt() * deviation).collect()
+}
+
+impl Net {
+    /// The same graph with its convolutions' weights drawn anew, to be trained from nothing. Its manifest has the name
+    /// `random`, no licence and a scale of 1. The same seed gives the same weights, within one release of this crate.
+    #[must_use]
+    pub fn with_random_weights(&self, seed: u64) -> Self {
+        let (graph, mut rng) = (self.graph(), StdRng::seed_from_u64(seed));
+        let mut gains = vec![1.0; graph.nodes().len()];
+        for step in &self.program().steps {
+            gains[step.node] = (2.0 / (1.0 + step.slopes[0].powi(2))).sqrt();
+            gains[step.pointwise.unwrap_or(step.node)] *= if step.residual.is_some() { ENDING_GAIN } else { 1.0 };
+        }
+        graph.convs().last().into_iter().for_each(|(id, _)| gains[id] = ENDING_GAIN);
+        let drawn = graph.rebuilt(|drawn, id, inputs| {
+            let Some(conv) = graph.conv(id) else { return drawn.push(&graph[id].name, graph[id].op.clone(), inputs) };
+            let terms = graph[id].op.flop_per_value() as f32 / 2.0;
+            let weights = uniform(&mut rng, conv.weights.len(), gains[id] / terms.sqrt());
+            let bias =
+                if conv.has_bias() { uniform(&mut rng, conv.outputs, BIAS_DEVIATION) } else { conv.bias.clone() };
+            drawn.push_conv(&graph[id].name, Conv { weights, bias, ..*conv }, inputs[0])
+        });
+        let manifest = Manifest::new("random", self.manifest().colour_space).with_scale(1.0);
+        drawn.and_then(|graph| Self::new(graph, "")?.with_manifest(manifest)).expect("only finite weights have changed")
     }
 }
 

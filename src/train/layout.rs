@@ -4,68 +4,46 @@ use std::ops::Range;
 
 use super::error::{Result, TrainError};
 use super::scaling::{Scaling, scaling};
+use crate::backends::autodiff::{Body, Part};
+use crate::backends::extension::Runner;
 use crate::graph::{Conv, UNet};
 use crate::{ModelError, Net};
 
-/// One convolution's place among the parameters.
-#[derive(Clone, Debug)]
-pub struct Part {
-    pub name: String,
-    pub inputs: usize,
-    pub outputs: usize,
-    pub side: usize,
-    /// `[outputs][inputs][side][side]`.
-    pub weights: Range<usize>,
-    /// Follows the weights. Empty if the network has no biases: one without them scales exactly, and must stay so.
-    pub biases: Range<usize>,
-}
+/// The most names that an error lists.
+const NAMES_SHOWN: usize = 60;
 
 pub struct Layout {
     net: Net,
-    pub unet: UNet,
-    /// The same without its signed root and its squaring.
-    pub body: Net,
-    /// In the order of execution.
-    pub parts: Vec<Part>,
+    pub runner: Runner,
     /// The power of two that each parameter is held at.
     factors: Vec<f32>,
-    /// Takes the head's output, before any squaring, to the scale of the input.
+    /// Takes the body's output to the scale of the input.
     pub head_factor: f32,
     /// The network's own output over its input.
     scale: f32,
+    pub fits_f16: bool,
+}
+
+/// A name's steps, whether dots or slashes part them, each followed by a dot.
+fn dotted(name: &str) -> String {
+    name.trim().split(['.', '/']).filter(|step| !step.is_empty()).map(|step| step.to_lowercase() + ".").collect()
 }
 
 impl Layout {
     pub fn new(net: &Net) -> Result<Self> {
-        let unet = UNet::of(net).ok_or_else(|| {
-            TrainError::config("this network is not a plain U-Net like the shipped ones, and only those can be trained")
-        })?;
-        let biased = unet.convs.iter().any(Conv::has_bias);
-        let mut end = 0;
-        let mut next = |count: usize| {
-            end += count;
-            end - count..end
-        };
-        let parts = unet.convs.iter().zip(UNet::names(unet.depth())).map(|(conv, name)| Part {
-            name,
-            inputs: conv.inputs,
-            outputs: conv.outputs,
-            side: conv.window[0].kernel,
-            weights: next(conv.weights.len()),
-            biases: next(if biased { conv.outputs } else { 0 }),
-        });
-        let parts: Vec<Part> = parts.collect();
-        let Scaling { factors, head_factor, scale } = scaling(net, biased)?;
-        let body = Net::new(UNet { root: false, ..unet.clone() }.graph()?, &net.manifest().name)?;
-        Ok(Self { net: net.clone(), unet, body, parts, factors, head_factor, scale })
+        // A network with no biases scales exactly, and must stay so.
+        let biased = net.graph().convs().any(|(_, conv)| conv.has_bias());
+        let body = Body::new(net.graph(), std::iter::repeat(biased))?;
+        let Scaling { factors, head_factor, scale, fits_f16 } = scaling(net, &body)?;
+        Ok(Self { net: net.clone(), runner: Runner::new(body), factors, head_factor, scale, fits_f16 })
     }
 
     pub fn len(&self) -> usize {
         self.factors.len()
     }
 
-    pub fn root(&self) -> bool {
-        self.unet.root
+    pub fn body(&self) -> &Body {
+        &self.runner.body
     }
 
     /// The network as it came.
@@ -73,11 +51,14 @@ impl Layout {
         &self.net
     }
 
+    /// Its convolutions, each with its place among the parameters.
+    pub fn convs(&self) -> impl Iterator<Item = (&Conv, &Part)> {
+        self.net.graph().convs().map(|(_, conv)| conv).zip(&self.body().parts)
+    }
+
     /// The parameters that the network came with.
     pub fn parameters(&self) -> Vec<f32> {
-        let own = self.unet.convs.iter().zip(&self.parts);
-        let values = own.flat_map(|(conv, part)| conv.weights.iter().chain(&conv.bias[..part.biases.len()]));
-        self.scaled(values)
+        self.scaled(self.convs().flat_map(|(conv, part)| conv.weights.iter().chain(&conv.bias[..part.biases.len()])))
     }
 
     /// From the network's own scale to that of training.
@@ -87,42 +68,42 @@ impl Layout {
 
     /// The reverse of [`scaled`](Self::scaled).
     pub fn unscaled(&self, parameters: &[f32]) -> Vec<f32> {
-        parameters.iter().zip(&self.factors).map(|(value, factor)| value / factor).collect()
+        let factors = self.factors.iter().chain(std::iter::repeat(&1.0));
+        parameters.iter().zip(factors).map(|(value, factor)| value / factor).collect()
     }
 
     /// The network with these parameters, at its own scale, which its manifest now states.
     pub fn net(&self, parameters: &[f32]) -> Result<Net, ModelError> {
-        if parameters.len() != self.len() {
-            return Err(ModelError::invalid(format!("it has {} parameters, not {}", parameters.len(), self.len())));
-        }
-        let (mut unet, values) = (self.unet.clone(), self.unscaled(parameters));
-        for (Conv { weights, bias, .. }, part) in unet.convs.iter_mut().zip(&self.parts) {
-            for (value, at) in weights.iter_mut().chain(bias).zip(part.weights.start..part.biases.end) {
-                *value = values[at];
-            }
-        }
-        Net::new(unet.graph()?, "")?.with_manifest(self.net.manifest().clone().with_scale(self.scale))
+        let graph = self.body().filled(self.net.graph(), &self.unscaled(parameters))?;
+        Net::new(graph, "")?.with_manifest(self.net.manifest().clone().with_scale(self.scale))
     }
 
-    /// For each part, whether one of the patterns names it.
+    /// For each convolution, whether one of the patterns names it. Those of a plain U-Net answer to that family's names
+    /// first, and only failing those to the graph's.
     pub fn matching(&self, patterns: &[impl AsRef<str>]) -> Result<Vec<bool>> {
-        let mut named = vec![false; self.parts.len()];
-        for pattern in patterns {
-            let start = format!("{}.", pattern.as_ref().trim().trim_end_matches('.').to_lowercase());
-            let matches = |part: &Part| format!("{}.", part.name).starts_with(&start);
-            if !self.parts.iter().any(matches) {
-                let (pattern, names) = (pattern.as_ref(), UNet::names(self.unet.depth()).join(", "));
+        let graph = self.net.graph();
+        let own: Vec<String> = graph.convs().map(|(id, _)| graph[id].name.clone()).collect();
+        let namings: Vec<_> =
+            UNet::of(&self.net).map(|unet| UNet::names(unet.depth())).into_iter().chain([own]).collect();
+        let mut named = vec![false; namings[0].len()];
+        for pattern in patterns.iter().map(AsRef::as_ref) {
+            let start = dotted(pattern);
+            let matches = |name: &String| !start.is_empty() && dotted(name).starts_with(&start);
+            let Some(names) = namings.iter().find(|names| names.iter().any(matches)) else {
+                let (shown, rest) = namings[0].split_at(NAMES_SHOWN.min(named.len()));
+                let names = shown.join(", ") + if rest.is_empty() { "" } else { ", ..." };
                 return Err(TrainError::config(format!("no convolution is called {pattern:?}; the names are {names}")));
-            }
-            named.iter_mut().zip(&self.parts).for_each(|(named, part)| *named |= matches(part));
+            };
+            named.iter_mut().zip(names).for_each(|(named, name)| *named |= matches(name));
         }
         Ok(named)
     }
 
     /// What Muon moves, each as its parameters and its rows. A bias is one row.
     pub fn matrices(&self, frozen: &[bool]) -> Vec<(Range<usize>, usize)> {
-        let learning = self.parts.iter().zip(frozen).filter(|(_, frozen)| !**frozen);
-        let all = learning.flat_map(|(part, _)| [(part.weights.clone(), part.outputs), (part.biases.clone(), 1)]);
+        let learning = self.convs().zip(frozen).filter(|(_, frozen)| !**frozen);
+        let all =
+            learning.flat_map(|((conv, part), _)| [(part.weights.clone(), conv.outputs), (part.biases.clone(), 1)]);
         all.filter(|(parameters, _)| !parameters.is_empty()).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Fine-tuning of plain U-Nets, of the family that RawNIND and the shipped models belong to. This is the feature `train`.
+//! Training and fine-tuning of any network that takes pictures. This is the feature `train`.
 //!
 //! [`Trainer`] is the whole loop, as `rawburn train` runs it:
 //!
@@ -14,7 +14,7 @@
 //! # Ok::<(), rawburn::train::TrainError>(())
 //! ```
 //!
-//! For a loop of your own, [`Trainable`] is such a network as a Burn module, and [`Sampler`] gives it batches.
+//! For a loop of your own, [`Trainable`] is a network as a Burn module, and [`Sampler`] gives it batches.
 
 mod batch;
 mod checkpoint;
@@ -24,9 +24,9 @@ mod engine;
 mod error;
 mod eval;
 mod fused;
+mod host;
 mod layout;
 mod module;
-mod portable;
 mod run;
 mod scaling;
 mod stored;

@@ -1,39 +1,25 @@
-//! [`Trainable`]: a plain U-Net as a Burn module.
+//! [`Trainable`]: a network as a Burn module, at the scales at which it is trained.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use burn::module::{Module, Param};
-use burn::tensor::{Device, Tensor, TensorData};
+use burn::module::Module;
+use burn::tensor::{Device, Tensor};
 
 use super::error::Result;
-use super::fused::Programs;
 use super::layout::Layout;
-use crate::backends::reference::{Parameters, Reference, ndarray_device};
+use crate::backends::extension::{Kernels, read};
+use crate::nn::{self, ConvWeights};
 use crate::{ModelError, Net};
 
-/// Keeps the signed root's gradient finite at zero.
-const SMALLEST_ROOTED: f32 = 1e-20;
-
-#[derive(Module, Debug)]
-struct Convolution {
-    /// `[outputs, inputs, side, side]`, for a transposed convolution too.
-    weight: Param<Tensor<4>>,
-    bias: Option<Param<Tensor<1>>>,
-}
-
-/// A [`Net`] as a Burn module, for any of Burn's optimisers on any autodiff device.
+/// Any [`Net`] as a Burn module that answers on its input's scale, for any of Burn's optimisers on any autodiff device.
 ///
-/// On a wgpu device with cooperative matrices both passes run on fused f16 kernels, and elsewhere on Burn's own
-/// operations. A network whose maps differ greatly in size, as RawNIND's do, is held rescaled by powers of two, so that
-/// one rate suits all its layers; [`to_net`](Self::to_net) undoes that.
+/// Both passes run on rawburn's kernels wherever [`nn`]'s do. A plain network whose maps differ greatly in size, as
+/// RawNIND's do, is held rescaled by powers of two, so that one rate suits all its layers; [`to_net`](Self::to_net) undoes that.
 #[derive(Module, Debug)]
 pub struct Trainable {
-    convolutions: Vec<Convolution>,
+    convolutions: Vec<ConvWeights>,
     #[module(skip)]
     layout: Arc<Layout>,
-    #[module(skip)]
-    programs: Arc<Programs>,
 }
 
 impl Trainable {
@@ -43,81 +29,55 @@ impl Trainable {
         Ok(Self::with_parameters(&layout, &layout.parameters(), device))
     }
 
-    /// Burn's CPU device, with autodiff. It is the slow reference, and gives the same result on every run.
+    /// Burn's CPU device, with autodiff. It gives the same result on every run.
     pub fn cpu_device() -> Device {
-        ndarray_device().autodiff()
+        nn::cpu_device().autodiff()
     }
 
     pub(super) fn with_parameters(layout: &Arc<Layout>, parameters: &[f32], device: &Device) -> Self {
-        let data = |range: &Range<usize>, shape: &[usize]| TensorData::new(parameters[range.clone()].to_vec(), shape);
-        let convolutions = layout.parts.iter().map(|part| Convolution {
-            weight: Param::from_data(data(&part.weights, &[part.outputs, part.inputs, part.side, part.side]), device),
-            bias: (!part.biases.is_empty()).then(|| Param::from_data(data(&part.biases, &[part.outputs]), device)),
+        let convolutions = layout.convs().map(|(conv, part)| {
+            ConvWeights::new(conv, &parameters[part.weights.clone()], &parameters[part.biases.clone()], device)
         });
-        Self { convolutions: convolutions.collect(), layout: layout.clone(), programs: Arc::default() }
+        Self { convolutions: convolutions.collect(), layout: layout.clone() }
     }
 
     /// Stops convolutions from learning. They are named as in [`Config::freeze`](super::Config::freeze).
-    pub fn frozen(mut self, names: &[impl AsRef<str>]) -> Result<Self> {
+    pub fn frozen(self, names: &[impl AsRef<str>]) -> Result<Self> {
         let named = self.layout.matching(names)?;
-        let all = self.convolutions.into_iter().zip(named);
-        self.convolutions = all.map(|(part, named)| if named { part.no_grad() } else { part }).collect();
-        Ok(self)
+        Ok(self.frozen_where(&named))
     }
 
-    /// Takes `[batch, planes, height, width]` to `[batch, 3, height * s, width * s]`, where `s` is a cell's side.
+    pub(super) fn frozen_where(mut self, frozen: &[bool]) -> Self {
+        let all = self.convolutions.into_iter().zip(frozen);
+        self.convolutions = all.map(|(part, &frozen)| if frozen { part.no_grad() } else { part }).collect();
+        self
+    }
+
+    /// Takes `[batch, planes, height, width]` to `[batch, 3, height * s, width * s]`, where `s` is a cell's side; or for
+    /// another graph to its [`output_shape`](Net::output_shape).
     ///
     /// The answer is on the input's scale: the graph's own output is divided by the network's scale.
     ///
     /// # Panics
     /// As Burn's modules do, if the shape does not suit. The sides must be multiples of [`Net::grid_cells`].
     pub fn forward(&self, input: Tensor<4>) -> Tensor<4> {
-        self.wrapped(input, |x| {
-            let parameters = || Tensor::cat(self.tensors().collect(), 0);
-            self.programs.run(&self.layout, &x, parameters).unwrap_or_else(|| self.plain_body(x))
-        })
+        self.run(input, if self.layout.fits_f16 { Kernels::Fused } else { Kernels::FusedF32 })
     }
 
-    /// As [`forward`](Self::forward), but always in Burn's own operations and precision.
-    pub(super) fn forward_unfused(&self, input: Tensor<4>) -> Tensor<4> {
-        self.wrapped(input, |x| self.plain_body(x))
+    /// As [`forward`](Self::forward), but in Burn's own operations and precision, with none of rawburn's kernels.
+    pub fn forward_unfused(&self, input: Tensor<4>) -> Tensor<4> {
+        self.run(input, Kernels::Burn)
     }
 
-    fn wrapped(&self, input: Tensor<4>, body: impl FnOnce(Tensor<4>) -> Tensor<4>) -> Tensor<4> {
-        let (net, shape @ [batch, planes, height, width]) = (&self.layout.body, input.dims());
-        let on_grid = [height, width].iter().all(|side| side % net.grid_cells() == 0);
-        assert!(
-            planes == net.kind().planes() && on_grid && batch * height * width > 0,
-            "the input is {shape:?}, and this network takes {} planes with sides that are multiples of {}",
-            net.kind().planes(),
-            net.grid_cells()
-        );
-        if !self.layout.root() {
-            return body(input) * self.layout.head_factor;
-        }
-        let head = body(input.clone() / input.abs().clamp_min(SMALLEST_ROOTED).sqrt()) * self.layout.head_factor;
-        head.clone() * head.abs()
-    }
-
-    fn plain_body(&self, input: Tensor<4>) -> Tensor<4> {
-        let parameters = self.convolutions.iter().map(|convolution| Parameters {
-            weights: convolution.weight.val(),
-            bias: convolution.bias.as_ref().map(Param::val),
-        });
-        let reference = Reference::with_parameters(&self.layout.body, &input.device(), parameters);
-        reference.forward(input, None).expect("a pass that reads nothing back has no way to fail")
-    }
-
-    /// Each parameter, flat and in the layout's order.
-    fn tensors(&self) -> impl Iterator<Item = Tensor<1>> {
-        let of = |part: &Convolution| [Some(part.weight.val().flatten(0, 3)), part.bias.as_ref().map(Param::val)];
-        self.convolutions.iter().flat_map(of).flatten()
+    fn run(&self, input: Tensor<4>, kernels: Kernels) -> Tensor<4> {
+        let parameters = self.convolutions.iter().map(ConvWeights::parameters).collect();
+        self.layout.runner.forward(input, parameters, self.layout.head_factor, kernels)
     }
 
     /// The gradient of each parameter that learns, flat and in the layout's order.
     pub(super) fn gradients(&self, loss: &Tensor<1>) -> Vec<Tensor<1>> {
         let all = loss.backward();
-        let of = |part: &Convolution| {
+        let of = |part: &ConvWeights| {
             let weight = part.weight.val().grad(&all).map(|gradient| gradient.flatten(0, 3));
             [weight, part.bias.as_ref().and_then(|bias| bias.val().grad(&all))]
         };
@@ -129,7 +89,6 @@ impl Trainable {
     /// # Errors
     /// If the device cannot be read, or the weights are not finite or no longer have their shapes.
     pub fn to_net(&self) -> Result<Net, ModelError> {
-        let values = self.tensors().map(|tensor| tensor.try_into_vec_as::<f32>()).collect::<Result<Vec<_>, _>>();
-        self.layout.net(&values.map_err(|error| ModelError::Device { cause: error.to_string() })?.concat())
+        self.layout.net(&read(self.convolutions.iter().map(ConvWeights::parameters))?)
     }
 }

@@ -12,8 +12,8 @@ use super::data::{HostBatch, STEPS_PER_ROUND};
 use super::engine::{Engine, Step};
 use super::error::{Result, TrainError};
 use super::fused::FusedEngine;
+use super::host::{BurnOperations, CpuKernels, HostEngine};
 use super::layout::Layout;
-use super::portable::PortableEngine;
 use super::whitening::{Covariances, SAMPLES, last_measured};
 use super::{Config, Dataset, Sampler};
 use crate::backends::contain;
@@ -69,7 +69,7 @@ impl History {
     }
 }
 
-/// Trains a network with Muon, on fused f16 kernels where a GPU has cooperative matrices, and else on Burn's own.
+/// Trains a network with Muon: on rawburn's kernels on the CPU or a GPU with cooperative matrices, and else on Burn's own.
 pub struct Trainer {
     pub(super) config: Config,
     pub(super) layout: Arc<Layout>,
@@ -99,29 +99,9 @@ impl Trainer {
         if frozen.iter().all(|&frozen| frozen) {
             return Err(TrainError::config("every convolution is frozen"));
         }
-        let sides = [config.batch, config.crop, config.crop];
-        let fuse = |gpu: &Gpu| {
-            let matrices = gpu.with_client(Matrices::of);
-            matrices.map(|matrices| FusedEngine::new(gpu, matrices, &layout, &frozen, sides)).transpose()
-        };
-        let fused = gpu.as_ref().filter(|_| options.precision != Precision::F32);
-        let fused = fused.map(|gpu| contain(|| fuse(gpu))).transpose()?;
-        let name = gpu.as_ref().map_or("the CPU", |gpu| &gpu.info().name);
-        let (engine, is_fused): (Box<dyn Engine>, _) = match fused.flatten() {
-            Some(engine) => (Box::new(engine), true),
-            None if options.precision == Precision::F16 => {
-                return Err(
-                    DeviceError::Unsupported { cause: format!("{name} has no cooperative matrices for f16") }.into()
-                );
-            }
-            None => {
-                let device = gpu.as_ref().map_or_else(ndarray_device, Gpu::burn_device);
-                (Box::new(PortableEngine::new(device, &layout, &frozen, config.crop)), false)
-            }
-        };
-        let kernels = if is_fused { "fused f16 kernels" } else { "Burn's own f32 operations" };
+        let (engine, is_fused, runs_on) = choose_engine(gpu, options, &layout, &frozen, config)?;
         let (data_checksum, stop) = (data.checksum, Arc::default());
-        let (config, history, runs_on) = (config.clone(), History::default(), format!("{name}, with {kernels}"));
+        let (config, history) = (config.clone(), History::default());
         Ok(Self {
             config,
             matrices: layout.matrices(&frozen),
@@ -238,6 +218,37 @@ impl fmt::Debug for Trainer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Trainer(step {} of {} on {})", self.step(), self.config.steps, self.runs_on)
     }
+}
+
+/// With whether it runs on the fused kernels, and where.
+fn choose_engine(
+    gpu: Option<Gpu>,
+    options: &Options,
+    layout: &Arc<Layout>,
+    frozen: &[bool],
+    &Config { batch, crop, .. }: &Config,
+) -> Result<(Box<dyn Engine>, bool, String)> {
+    let name = gpu.as_ref().map_or("the CPU", |gpu| &gpu.info().name);
+    if let Some(gpu) = gpu.as_ref().filter(|_| options.precision != Precision::F32 && layout.fits_f16)
+        && let Some(matrices) = contain(|| Ok(gpu.with_client(Matrices::of)))?
+    {
+        let engine = contain(|| FusedEngine::new(gpu, matrices, layout, frozen, [batch, crop, crop]))?;
+        return Ok((Box::new(engine), true, format!("{name}, with fused f16 kernels")));
+    }
+    if options.precision == Precision::F16 {
+        let cause = match layout.fits_f16 {
+            true => format!("{name} has no cooperative matrices for f16"),
+            false => "the network's maps are past the range of f16".into(),
+        };
+        return Err(DeviceError::Unsupported { cause }.into());
+    }
+    if gpu.is_none() && options.backend != BackendKind::NdArray {
+        let engine = HostEngine::new(CpuKernels::new(layout, frozen, crop), layout, frozen, crop);
+        return Ok((Box::new(engine), true, format!("{name}, with fused f32 kernels")));
+    }
+    let operations = BurnOperations::new(gpu.as_ref().map_or_else(ndarray_device, Gpu::burn_device), layout, frozen);
+    let engine = HostEngine::new(operations, layout, frozen, crop);
+    Ok((Box::new(engine), false, format!("{name}, with Burn's own f32 operations")))
 }
 
 /// As a denoiser chooses: `Auto` passes over a missing GPU and a software adapter, unless one was named.

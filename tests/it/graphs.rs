@@ -52,12 +52,12 @@ fn models_in(folder: &Path) -> Vec<PathBuf> {
     models
 }
 
-fn open(model: &Path) -> Net {
+pub fn open(model: &Path) -> Net {
     Net::open_all(model).unwrap_or_else(|error| panic!("{}: {error}", model.display())).remove(0)
 }
 
 /// Well-known architectures and random graphs; or none after saying that the test skipped.
-fn drawn() -> &'static [PathBuf] {
+pub fn drawn() -> &'static [PathBuf] {
     static CASES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         let (root, folder) =
             (Path::new(env!("CARGO_MANIFEST_DIR")), Path::new(env!("CARGO_TARGET_TMPDIR")).join("graphs"));
@@ -70,7 +70,7 @@ fn drawn() -> &'static [PathBuf] {
     &CASES
 }
 
-fn exported() -> Vec<PathBuf> {
+pub fn exported() -> Vec<PathBuf> {
     models_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/goldens/exported"))
 }
 
@@ -79,7 +79,7 @@ fn architecture(name: &str) -> Option<Net> {
 }
 
 /// An RGB network from `x` to `y` in ONNX's text form.
-fn from_text(text: &str) -> Option<Net> {
+pub fn from_text(text: &str) -> Option<Net> {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("text.onnx");
     python(&["-c".as_ref(), FROM_TEXT.as_ref(), path.as_os_str(), text.as_ref()]).then(|| open(&path))

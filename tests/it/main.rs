@@ -6,6 +6,8 @@ mod embedding;
 mod goldens;
 mod graphs;
 mod models;
+#[cfg(feature = "nn")]
+mod nn;
 #[cfg(feature = "cli")]
 mod photos;
 #[cfg(all(feature = "cli", target_os = "linux"))]

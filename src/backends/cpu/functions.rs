@@ -4,7 +4,7 @@ use crate::graph::{Binary, Unary};
 
 /// Within 2e-7 of the true value, from e^-87 to e^88, where it stops. A NaN stays one.
 #[inline(always)]
-fn exp(x: f32) -> f32 {
+pub(super) fn exp(x: f32) -> f32 {
     /// Adding this leaves the nearest whole number in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
     /// The logarithm of 2, as a part that multiplies exactly and the rest.
@@ -20,7 +20,7 @@ fn exp(x: f32) -> f32 {
 
 /// It stops at e^-40, so that no product with it becomes a denormal.
 #[inline(always)]
-fn sigmoid(x: f32) -> f32 {
+pub(super) fn sigmoid(x: f32) -> f32 {
     1.0 / (1.0 + exp(-x.clamp(-40.0, 40.0)))
 }
 
@@ -30,7 +30,7 @@ pub(super) fn silu(x: f32) -> f32 {
 }
 
 #[inline(always)]
-fn tanh(x: f32) -> f32 {
+pub(super) fn tanh(x: f32) -> f32 {
     let square = x * x;
     let series = x * (1.0 + square * (-1.0 / 3.0 + square * (2.0 / 15.0)));
     if square < 0.01 { series } else { 2.0 * sigmoid(2.0 * x) - 1.0 }
@@ -38,7 +38,7 @@ fn tanh(x: f32) -> f32 {
 
 /// Formula 7.1.26 of Abramowitz and Stegun, and the series near zero, where that loses its relative accuracy.
 #[inline(always)]
-fn erf(x: f32) -> f32 {
+pub(super) fn erf(x: f32) -> f32 {
     let (t, square) = (1.0 / (1.0 + 0.327_591_1 * x.abs()), x * x);
     let tail = t * (0.254_829_6 + t * (-0.284_496_72 + t * (1.421_413_8 + t * (-1.453_152_1 + t * 1.061_405_4))));
     let series = x * std::f32::consts::FRAC_2_SQRT_PI * (1.0 + square * (-1.0 / 3.0 + square * 0.1));

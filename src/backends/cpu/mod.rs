@@ -1,5 +1,7 @@
 //! Fused kernels for the CPU, in the widest instruction set that it has, on rayon's current pool.
 
+#[cfg(feature = "nn")]
+pub(crate) mod autodiff;
 mod batches;
 mod convolve;
 mod direct;
@@ -40,7 +42,7 @@ pub(crate) struct CpuNet {
 
 impl CpuNet {
     pub fn new(net: &Net, program: Program) -> Result<Self, DeviceError> {
-        Self::with_isa(net, program, Isa::available().next().unwrap_or(Isa::Scalar))
+        Self::with_isa(net, program, Isa::best())
     }
 
     fn with_isa(net: &Net, program: Program, isa: Isa) -> Result<Self, DeviceError> {

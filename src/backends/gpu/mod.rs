@@ -1,6 +1,8 @@
 //! The wgpu backend: fused CubeCL kernels in two families.
 
 mod adapters;
+#[cfg(feature = "nn")]
+pub(crate) mod autodiff;
 mod device;
 mod engine;
 mod filters;
@@ -28,6 +30,8 @@ pub(crate) use adapters::{Selector, list};
 pub use device::Gpu;
 pub(crate) use engine::GpuEngine;
 pub use image::GpuImage;
-pub(crate) use tensors::Fused;
 #[cfg(feature = "train-pictures")]
-pub(crate) use {launch::whole, stream::failure, tensor::Matrices, tensor::loop_repeats};
+pub(crate) use stream::failure;
+#[cfg(feature = "nn")]
+pub(crate) use tensor::Matrices;
+pub(crate) use tensors::Fused;

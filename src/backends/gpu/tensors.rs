@@ -27,7 +27,7 @@ trait Unfused {
 impl Unfused for Client {}
 
 /// The memory behind a tensor.
-fn raw<const D: usize>(tensor: Tensor<D>) -> Result<CubeTensor, DeviceError> {
+pub(super) fn raw<const D: usize>(tensor: Tensor<D>) -> Result<CubeTensor, DeviceError> {
     let unsupported = |cause| DeviceError::Unsupported { cause };
     let primitive = tensor.try_into_primitive::<Cube>().map_err(|error| unsupported(format!("{error:?}")))?;
     Ok(primitive.client.clone().resolve_tensor_float::<CubeBackend>(primitive))

@@ -44,12 +44,9 @@ pub(crate) struct Reference {
 
 impl Reference {
     pub fn on(net: &Net, device: &Device) -> Self {
-        let load = |conv: &Conv| {
-            let shape = [conv.outputs, conv.inputs / conv.groups, conv.window[0].kernel, conv.window[1].kernel];
-            Parameters {
-                weights: Tensor::from_data(TensorData::new(conv.weights.clone(), shape), (device, DType::F32)),
-                bias: Some(Tensor::from_data(TensorData::new(conv.bias.clone(), [conv.outputs]), (device, DType::F32))),
-            }
+        let load = |conv: &Conv| Parameters {
+            weights: Tensor::from_data(TensorData::new(conv.weights.clone(), conv.shape()), (device, DType::F32)),
+            bias: Some(Tensor::from_data(TensorData::new(conv.bias.clone(), [conv.outputs]), (device, DType::F32))),
         };
         Self::with_parameters(net, device, net.graph().convs().map(|(_, conv)| load(conv)))
     }

@@ -1,6 +1,6 @@
 //! The meaning of each operator, in Burn's own operations.
 
-use burn::tensor::activation::{gelu, leaky_relu, sigmoid, silu};
+use burn::tensor::activation::{leaky_relu, sigmoid, silu};
 use burn::tensor::module::{conv_transpose2d, conv2d};
 use burn::tensor::ops::{ConvOptions, ConvTransposeOptions};
 use burn::tensor::{DType, Int, Tensor, TensorData};
@@ -10,9 +10,17 @@ use crate::graph::{Binary, Conv, Fill, Op, Reduction, Unary, Window};
 const SPATIAL: [usize; 2] = [2, 3];
 
 /// One convolution's weights, in the order of a [`Conv`].
+#[derive(Clone)]
 pub(crate) struct Parameters {
     pub weights: Tensor<4>,
     pub bias: Option<Tensor<1>>,
+}
+
+#[cfg(feature = "nn")]
+impl Parameters {
+    pub fn suit(&self, conv: &Conv) -> bool {
+        self.weights.dims() == conv.shape() && self.bias.iter().all(|bias| bias.dims() == [conv.outputs])
+    }
 }
 
 /// Values that lie along one axis, beside a tensor.
@@ -93,7 +101,8 @@ fn unary(x: Tensor<4>, function: Unary) -> Tensor<4> {
         Unary::Clip(low, high) => x.clamp_min(low).clamp_max(high),
         Unary::Sigmoid => sigmoid(x),
         Unary::Silu => silu(x),
-        Unary::Gelu => gelu(x),
+        // Burn's own `gelu` has the gradient of the tanh approximation.
+        Unary::Gelu => x.clone() * ((x * std::f32::consts::FRAC_1_SQRT_2).erf() + 1.0) * 0.5,
         Unary::Tanh => x.tanh(),
         Unary::Erf => x.erf(),
         Unary::Abs => x.abs(),

@@ -33,6 +33,9 @@ pub struct Args {
     /// Go on from the output's checkpoint, if it has one, with its starting model and settings unless others are given
     #[arg(long)]
     resume: bool,
+    /// Take only the graph of the starting model, and draw its weights from the seed
+    #[arg(long)]
+    random_weights: bool,
     /// Fit the synthetic noise to this raw frame; give one for each ISO that matters
     #[arg(long, value_name = "RAW", num_args = 1..)]
     fit: Vec<PathBuf>,
@@ -59,11 +62,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     ensure!(!replaces, "the output would replace the model that it starts from");
     let checkpoint = Some(Checkpoint::path_for(&args.output)).filter(|path| args.resume && path.exists());
     let checkpoint = checkpoint.map(Checkpoint::open).transpose()?;
-    let net = match checkpoint.as_ref().filter(|_| args.engine.model.is_none()) {
-        Some(checkpoint) => checkpoint.start().clone(),
-        None => open_net(&args.engine, from, args.linear)?,
-    };
+    let stored =
+        checkpoint.as_ref().filter(|_| args.engine.model.is_none()).map(|checkpoint| checkpoint.start().clone());
+    let redraws = args.random_weights && stored.is_none();
+    let net = stored.map_or_else(|| open_net(&args.engine, from, args.linear), Ok)?;
     let config = configuration(args, &net, checkpoint.map(|checkpoint| checkpoint.config().clone()))?;
+    let net = if redraws { net.with_random_weights(config.seed) } else { net };
     let data = open_data(&args.data, &config)?;
     let mut trainer = Trainer::new(&net, &data, &config, &args.engine.options())?;
     remark!(

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::launch::{UNITS, allocate, download, rows_of, scalars, units, upload};
 use super::loss::{self, AnswersLaunch, SUMS, TURNS};
 use super::muon::{Muon, Operands};
-use super::pass::{Activations, Gradients, Program};
-use super::plan::Plan;
-use crate::backends::gpu::Matrices;
+use crate::backends::autodiff::Wanted;
+use crate::backends::gpu::autodiff::launch::{UNITS, allocate, rows_of, scalars, units, upload};
+use crate::backends::gpu::autodiff::{GpuPasses, Workspace};
+use crate::backends::gpu::{Matrices, failure};
 use crate::train::data::recipe::{Recipe, read_recipe};
 use crate::train::data::synthesis::write_pixel;
 use crate::train::data::{HostBatch, PictureSet};
@@ -36,13 +36,20 @@ fn synthesise(
     }
 }
 
+/// Waits for the launches that write a buffer, and reads it.
+fn download(client: &Client, handle: &Handle) -> Result<Vec<f32>, DeviceError> {
+    Ok(bytemuck::pod_collect_to_vec(&client.read_one(handle.clone()).map_err(failure)?))
+}
+
 pub struct FusedEngine {
     gpu: Gpu,
     layout: Arc<Layout>,
-    program: Program,
+    passes: GpuPasses,
     muon: Muon,
-    kept: Activations,
-    gradients: Gradients,
+    memory: Workspace,
+    /// Of a crop, in pixels.
+    side: usize,
+    gradient: Handle,
     set: Option<(Arc<PictureSet>, Handle)>,
     parameters: Handle,
     momentum: Handle,
@@ -65,40 +72,48 @@ impl FusedEngine {
         sides: [usize; 3],
     ) -> Result<Self, DeviceError> {
         gpu.with_client(|client| {
-            let program = Program::new(client, layout, Plan::new(layout, frozen, matrices, sides, false))?;
-            let planes = |shape: [usize; 4]| allocate(client, 4 * shape.iter().product::<usize>());
-            let [batch, _, height, width] = program.answer_shape();
+            let parts: Vec<bool> = frozen.iter().map(|frozen| !frozen).collect();
+            let passes =
+                GpuPasses::new(client, matrices, layout.body(), sides, Wanted { parts: &parts, input: false })?;
+            let (batch, side, [_, height, width]) =
+                (sides[0], sides[1] * layout.start().kind().cell_side(), passes.plan.answer_shape());
+            let planes = |shape: [usize; 3]| allocate(client, 4 * batch * shape.iter().product::<usize>());
             Ok(Self {
                 gpu: gpu.clone(),
                 layout: layout.clone(),
                 muon: Muon::new(client, matrices, &layout.matrices(frozen))?,
-                kept: program.activations(client)?,
-                gradients: program.gradients(client)?,
+                memory: passes.workspace(client)?,
+                side,
+                gradient: allocate(client, 4 * layout.len())?,
                 set: None,
                 parameters: upload(client, &layout.parameters())?,
                 momentum: upload(client, &vec![0.0_f32; layout.len()])?,
-                noisy: planes(program.input_shape())?,
-                clean: planes(program.answer_shape())?,
-                heads: planes(program.answer_shape())?,
+                noisy: planes(passes.plan.input_shape())?,
+                clean: planes([3, side, side])?,
+                heads: planes([3, height, width])?,
                 sums: allocate(client, 4 * SUMS * batch * (height * width).div_ceil(TURNS * UNITS))?,
                 errors: allocate(client, 4 * batch)?,
                 losses: allocate(client, 4 * batch)?,
-                program,
+                passes,
             })
         })
     }
 
     /// Runs the network on a batch, and leaves each member's error and loss, and the answer's gradient.
     fn score(&self, client: &Client, [noisy, clean, recipes]: [&Handle; 3], first_recipe: usize) {
-        let ([batch, _, height, width], root) = (self.program.answer_shape(), self.layout.root());
+        let (batch, [_, height, width], body) =
+            (self.passes.batch, self.passes.plan.answer_shape(), self.layout.body());
         assert_eq!(clean.size_in_used(), self.clean.size_in_used(), "the batch has the planned shape");
         assert!(
             recipes.size_in_used() as usize >= (first_recipe + batch) * size_of::<Recipe>(),
             "each member has a recipe"
         );
-        self.program.forward(client, &self.parameters, (noisy, root), &self.kept, &self.heads);
+        self.passes.forward(client, &self.memory, &self.parameters, (noisy, body.roots), &self.heads);
         let count = || rows_of((height * width).div_ceil(TURNS), batch);
-        let answers = || AnswersLaunch::new(height * width, first_recipe, self.layout.head_factor, root.into());
+        let (side, factor) = (self.side, self.layout.head_factor);
+        let corner = (side - height) / 2 * side + (side - width) / 2;
+        let answers =
+            || AnswersLaunch::new(height * width, width, side, corner, first_recipe, factor, body.squares.into());
         let [heads, clean, recipes, sums] =
             [&self.heads, clean, recipes, &self.sums].map(|handle| move || scalars(handle));
         let [state, errors, losses] = [&self.muon.state, &self.errors, &self.losses].map(scalars);
@@ -123,7 +138,7 @@ impl FusedEngine {
 
     /// Makes the batch at `slot` of the recipes, and leaves its losses and its gradient.
     fn differentiate(&self, client: &Client, set: &Handle, recipes: &Handle, slot: usize) {
-        let ([batch, _, side, _], mosaic) = (self.program.answer_shape(), self.layout.body.kind().cell_side() == 2);
+        let (batch, side, mosaic) = (self.passes.batch, self.side, self.layout.start().kind().cell_side() > 1);
         assert!(
             recipes.size_in_used() as usize >= (slot + 1) * batch * size_of::<Recipe>(),
             "each member has a recipe"
@@ -135,7 +150,7 @@ impl FusedEngine {
             synthesise::launch_unchecked(client, count, units(), set, from, noisy, clean, slot * batch, side, mosaic);
         }
         self.score(client, [&self.noisy, &self.clean, recipes], slot * batch);
-        self.program.backward(client, &self.heads, &self.kept, &self.gradients);
+        self.passes.backward(client, &self.memory, &self.heads, &self.gradient);
     }
 
     /// The set on the device, where it stays until another is asked for.
@@ -150,9 +165,8 @@ impl FusedEngine {
         let (recipes, outcomes) = (upload(client, &recipes)?, allocate(client, 8 * steps.len())?);
         for (slot, step) in steps.iter().enumerate() {
             self.differentiate(client, set, &recipes, slot);
-            let Self { parameters, momentum, losses, gradients, .. } = self;
-            let operands =
-                Operands { parameters, momentum, gradient: &gradients.parameters, losses, outcomes: &outcomes, slot };
+            let Self { parameters, momentum, losses, gradient, .. } = self;
+            let operands = Operands { parameters, momentum, gradient, losses, outcomes: &outcomes, slot };
             // SAFETY: all three hold the layout's parameters, and `outcomes` has two values for each step.
             unsafe { self.muon.step(client, &operands, step) };
         }
@@ -173,7 +187,7 @@ impl Engine for FusedEngine {
         self.gpu.clone().with_client(|client| {
             let set = self.hold(client, set)?;
             self.differentiate(client, &set, &upload(client, recipes)?, 0);
-            download(client, &self.gradients.parameters)
+            download(client, &self.gradient)
         })
     }
 

@@ -2,7 +2,8 @@
 
 use cubecl::prelude::*;
 
-use super::launch::{UNITS, cube_sum, sum_of};
+use super::sums::{cube_sum, sum_of};
+use crate::backends::gpu::autodiff::launch::UNITS;
 use crate::train::batch::{ERROR_FLOOR, GAMMA, SHIFT_WEIGHT, TOE, TOE_SLOPE, UPPER_GAIN};
 use crate::train::data::recipe::{Mix, Rgb, display_of, mix};
 
@@ -16,10 +17,14 @@ pub const SUMS: usize = 4;
 pub struct Answers {
     /// Of one member.
     pub pixels: usize,
+    pub width: usize,
+    /// Of the clean crop, in whose middle the answer lies, and where it begins there.
+    pub side: usize,
+    pub corner: usize,
     /// The batch's first recipe.
     pub first_recipe: usize,
     pub factor: f32,
-    pub root: u32,
+    pub squares: u32,
 }
 
 #[cube]
@@ -29,8 +34,16 @@ fn pixel(planes: &[f32], answers: &Answers, index: usize) -> Rgb {
 }
 
 #[cube]
+fn clean_pixel(clean: &[f32], answers: &Answers, index: usize) -> Rgb {
+    let plane = answers.side * answers.side;
+    let at =
+        CUBE_POS_Y as usize * 3 * plane + answers.corner + index / answers.width * answers.side + index % answers.width;
+    Rgb { r: clean[at], g: clean[at + plane], b: clean[at + 2 * plane] }
+}
+
+#[cube]
 fn answer(head: f32, answers: &Answers) -> f32 {
-    head * answers.factor * select(answers.root != 0, (head * answers.factor).abs(), 1.0f32)
+    head * answers.factor * select(answers.squares != 0, (head * answers.factor).abs(), 1.0f32)
 }
 
 #[cube]
@@ -83,7 +96,7 @@ pub fn add_up(heads: &[f32], clean: &[f32], recipes: &[u32], sums: &mut [f32], a
         let index = (CUBE_POS_X as usize * TURNS + turn) * UNITS + UNIT_POS as usize;
         if index < answers.pixels {
             let actual = shown(&pixel(heads, &answers, index), &answers, &display);
-            let wanted = mix(&display, &pixel(clean, &answers, index));
+            let wanted = mix(&display, &clean_pixel(clean, &answers, index));
             let (r, g) = (curve(actual.r) - curve(wanted.r), curve(actual.g) - curve(wanted.g));
             let b = curve(actual.b) - curve(wanted.b);
             squares += r * r + g * g + b * b;
@@ -100,7 +113,7 @@ pub fn add_up(heads: &[f32], clean: &[f32], recipes: &[u32], sums: &mut [f32], a
 
 #[cube]
 fn through_answer(gradient: f32, head: f32, answers: &Answers) -> f32 {
-    gradient * answers.factor * select(answers.root != 0, 2.0f32 * (head * answers.factor).abs(), 1.0f32)
+    gradient * answers.factor * select(answers.squares != 0, 2.0f32 * (head * answers.factor).abs(), 1.0f32)
 }
 
 /// Writes each member's mean squared error and loss, and replaces the head's output by a multiple of its gradient:
@@ -132,7 +145,8 @@ pub fn gradient(
         let index = (CUBE_POS_X as usize * TURNS + turn) * UNITS + UNIT_POS as usize;
         if index < answers.pixels {
             let head = pixel(&*heads, &answers, index);
-            let (actual, wanted) = (shown(&head, &answers, &display), mix(&display, &pixel(clean, &answers, index)));
+            let (actual, wanted) =
+                (shown(&head, &answers, &display), mix(&display, &clean_pixel(clean, &answers, index)));
             let (r, g) = (weight * pull(actual.r, wanted.r, shift.r), weight * pull(actual.g, wanted.g, shift.g));
             let b = weight * pull(actual.b, wanted.b, shift.b);
             let (at, next) = (member * 3 * answers.pixels + index, answers.pixels);

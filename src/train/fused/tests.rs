@@ -1,4 +1,4 @@
-//! The fused engine in forms that short runs on the test machine's device would not take, held to the portable one.
+//! The kernels in forms that short runs on the test machine's device would not take, held to Burn's own operations.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use super::FusedEngine;
 use crate::backends::gpu::tests::awkward_matrices;
 use crate::backends::reference::ndarray_device;
 use crate::train::engine::{Engine, Step};
+use crate::train::host::{BurnOperations, CpuKernels, HostEngine, norm};
 use crate::train::layout::Layout;
-use crate::train::portable::{PortableEngine, norm};
 use crate::train::whitening::Covariances;
 use crate::train::{Config, Dataset, Sampler};
 use crate::{NetKind, RandomNet};
@@ -28,9 +28,10 @@ fn whitened_steps_are_right_with_spare_planes_long_loops_and_split_matrices() {
     let config = Config { batch: 3, crop: 12, ..Config::default() };
     let (data, layout) = (Dataset::drawn(4), Arc::new(Layout::new(&net).unwrap()));
     let (sampler, set) = (Sampler::new(&data, &net, &config).unwrap(), &data.set);
-    let frozen = vec![false; layout.parts.len()];
+    let frozen = vec![false; layout.convs().count()];
     let mut fused = FusedEngine::new(&gpu, matrices, &layout, &frozen, [3, 12, 12]).unwrap();
-    let mut portable = PortableEngine::new(ndarray_device(), &layout, &frozen, 12);
+    let mut portable = HostEngine::new(BurnOperations::new(ndarray_device(), &layout, &frozen), &layout, &frozen, 12);
+    let mut cpu = HostEngine::new(CpuKernels::new(&layout, &frozen, 12), &layout, &frozen, 12);
 
     let direction = |engine: &mut dyn Engine| -> Vec<f32> {
         let gradient = engine.gradient(set, &sampler.recipes(set, 0)).unwrap();
@@ -55,10 +56,11 @@ fn whitened_steps_are_right_with_spare_planes_long_loops_and_split_matrices() {
         engine.state().unwrap().parameters.iter().zip(&start.parameters).map(|(after, before)| after - before).collect()
     };
     let (actual, plain) = (moves(&mut fused, Some(whitening.clone())), moves(&mut portable, None));
-    let expected = moves(&mut portable, Some(whitening));
-    for part in &layout.parts {
+    let [on_cpu, expected] = [moves(&mut cpu, Some(whitening.clone())), moves(&mut portable, Some(whitening))];
+    assert!(distance(&on_cpu, &expected) < 2e-3, "{}", distance(&on_cpu, &expected));
+    for (_, part) in layout.convs() {
         let [error, change] =
             [&actual, &plain].map(|all| distance(&all[part.weights.clone()], &expected[part.weights.clone()]));
-        assert!(error < 0.15 && change > 0.3, "{}: {error} against {change}", part.name);
+        assert!(error < 0.15 && change > 0.3, "{part:?}: {error} against {change}");
     }
 }

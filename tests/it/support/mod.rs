@@ -14,6 +14,16 @@ pub fn shared_gpu() -> Option<Gpu> {
     GPU.as_ref().inspect_err(|error| skip_gpu(error)).ok().cloned()
 }
 
+/// The same, if it has cooperative matrices.
+#[cfg(feature = "nn")]
+pub fn tensor_gpu() -> Option<Gpu> {
+    let gpu = shared_gpu()?;
+    if !gpu.has_tensor_kernels() {
+        skip_gpu(&"it has no cooperative matrices");
+    }
+    gpu.has_tensor_kernels().then_some(gpu)
+}
+
 /// A denoiser on wgpu, or `None` after saying that the test skipped.
 pub fn gpu(net: &Net, options: &Options) -> Option<Denoiser> {
     let gpu = shared_gpu()?;

@@ -1,46 +1,22 @@
 //! The fused kernels, held to Burn's autodiff on ndarray.
 
-use burn::module::{Module, ModuleVisitor, Param};
-use burn::tensor::{Device, Gradients, Tensor, TensorData};
+use burn::tensor::Tensor;
 use rawburn::train::{Trainable, Trainer};
 use rawburn::{Cpu, Denoiser, Net, NetKind, Options, RandomNet};
 
-use super::{DRAWN, cpu, distance, finish, fused, small_config, small_net, tensor_gpu, tensors};
-use crate::support::{error_share, noise};
+use super::{DRAWN, cpu, distance, finish, fused, reference, small_config, small_net, tensors};
+use crate::nn::{passes, random, values};
+use crate::support::{error_share, noise, tensor_gpu};
 
-struct Collector<'a>(&'a Gradients, Vec<Vec<f32>>);
-
-impl ModuleVisitor for Collector<'_> {
-    fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-        self.1.extend(param.val().grad(self.0).map(values));
-    }
-}
-
-fn values<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
-    tensor.try_into_vec_as().unwrap()
-}
-
-fn random<const D: usize>(shape: [usize; D], seed: u64, device: &Device) -> Tensor<D> {
-    Tensor::from_data(TensorData::new(noise(shape.iter().product(), seed), shape), device)
-}
-
-/// The answer, the input's gradient and each parameter's, for a loss that weighs the answer's values by about `size`.
-fn passes(module: &Trainable, shape: [usize; 4], size: f32, seed: u64) -> Vec<Vec<f32>> {
-    let device = module.devices()[0].clone().autodiff();
-    let input = (random(shape, seed, &device) + 0.1).require_grad();
-    let answer = module.forward(input.clone());
-    let gradients = (answer.clone() * random(answer.dims(), !seed, &device) * size).sum().backward();
-    let mut all = Collector(&gradients, vec![values(answer), values(input.grad(&gradients).unwrap())]);
-    module.visit(&mut all);
-    all.1
-}
-
-/// For each of those tensors, the fused one's least distance from ndarray's over some inputs.
+/// For the answer and each gradient, the fused one's least distance from ndarray's over some inputs.
 fn least_distances(net: &RandomNet, shape: [usize; 4], size: f32, inputs: u64) -> Option<Vec<f32>> {
     let devices = [tensor_gpu()?.burn_device().autodiff(), Trainable::cpu_device()];
-    let modules = devices.map(|device| Trainable::new(&net.build().unwrap(), &device).unwrap());
+    let modules = devices.each_ref().map(|device| Trainable::new(&net.build().unwrap(), device).unwrap());
     let distances = |seed| {
-        let [actual, expected] = modules.each_ref().map(|module| passes(module, shape, size, seed));
+        let forwards: [fn(&Trainable, Tensor<4>) -> Tensor<4>; 2] = [Trainable::forward, Trainable::forward_unfused];
+        let [actual, expected] = [0, 1].map(|at| {
+            passes(&modules[at], |x| forwards[at](&modules[at], x), random(shape, seed, &devices[at]) + 0.1, size, seed)
+        });
         assert_eq!(actual.len(), expected.len());
         actual.iter().zip(&expected).map(|(a, b)| distance(a, b)).collect::<Vec<_>>()
     };
@@ -96,20 +72,22 @@ fn a_module_gives_its_networks_answer_on_the_inputs_scale_and_its_weights_back()
 
 #[test]
 fn whole_fused_steps_move_the_weights_as_those_on_ndarray_do() {
-    let Some(fused) = fused() else { return };
     for kind in [NetKind::Bayer, NetKind::Linear] {
         let (net, mut config) = (small_net(kind), small_config(3));
         (config.batch, config.crop, config.rate, config.weight_decay) = (3, 12, 0.002, 0.5);
-        let [(expected, reference), (actual, scores)] = [cpu(), fused.clone()].map(|options: Options| {
+        let run = |options: Options| {
             let mut trainer = Trainer::new(&net, &DRAWN, &config, &options).unwrap();
-            let scores = finish(&mut trainer);
-            (tensors(&trainer.net().unwrap()), scores)
-        });
-        assert!(scores.iter().zip(reference).all(|(a, b)| (a - b).abs() < 0.02), "{scores:?} and {reference:?}");
-        for (name, before) in tensors(&net) {
-            let moved = |after: &[f32]| -> Vec<f32> { after.iter().zip(&before).map(|(a, b)| a - b).collect() };
-            let distance = distance(&moved(&actual[&name]), &moved(&expected[&name]));
-            assert!(distance < 0.08, "{kind} {name}: {distance}");
+            (finish(&mut trainer), tensors(&trainer.net().unwrap()))
+        };
+        let (wanted, expected) = run(reference());
+        for (options, limit) in std::iter::once((cpu(), 2e-3)).chain(fused().map(|fused| (fused, 0.08))) {
+            let (scores, actual) = run(options);
+            assert!(scores.iter().zip(wanted).all(|(a, b)| (a - b).abs() < 0.02), "{scores:?} and {wanted:?}");
+            for (name, before) in tensors(&net) {
+                let moved = |after: &[f32]| -> Vec<f32> { after.iter().zip(&before).map(|(a, b)| a - b).collect() };
+                let distance = distance(&moved(&actual[&name]), &moved(&expected[&name]));
+                assert!(distance < limit, "{kind} {name}: {distance}");
+            }
         }
     }
 }

@@ -4,6 +4,7 @@ mod checkpoints;
 mod command;
 mod faults;
 mod gradients;
+mod graphs;
 mod raws;
 mod runs;
 mod samples;
@@ -13,9 +14,9 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use rawburn::train::{Config, Dataset, Trainer};
-use rawburn::{BackendKind, Gpu, Net, NetKind, Options, Precision, RandomNet};
+use rawburn::{BackendKind, Net, NetKind, Options, Precision, RandomNet};
 
-use crate::support::{shared_gpu, skip_gpu};
+use crate::support::tensor_gpu;
 
 static DRAWN: LazyLock<Dataset> = LazyLock::new(|| Dataset::drawn(4));
 
@@ -34,13 +35,8 @@ fn cpu() -> Options {
     Options::new().backend(BackendKind::Cpu)
 }
 
-/// The tests' GPU, or `None` after saying that the test skipped.
-fn tensor_gpu() -> Option<Gpu> {
-    let gpu = shared_gpu()?;
-    if !gpu.has_tensor_kernels() {
-        skip_gpu(&"it has no cooperative matrices");
-    }
-    gpu.has_tensor_kernels().then_some(gpu)
+fn reference() -> Options {
+    Options::new().backend(BackendKind::NdArray)
 }
 
 fn fused() -> Option<Options> {

@@ -10,7 +10,7 @@ pub(super) const GLOBAL_UNITS: usize = 256;
 
 /// A function, whatever its parameters.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct UnaryKey(pub Unary);
+pub(in crate::backends::gpu) struct UnaryKey(pub Unary);
 
 impl PartialEq for UnaryKey {
     fn eq(&self, other: &Self) -> bool {

@@ -138,16 +138,16 @@ fn reduce<F: Float>(
 }
 
 #[cube]
-fn sigmoid(x: f32) -> f32 {
+pub(in crate::backends::gpu) fn sigmoid(x: f32) -> f32 {
     1.0f32 / (1.0f32 + (-max(x, -80.0f32)).exp())
 }
 
-/// `sizes` has the function's parameters as its two slopes.
+/// `first` and `second` are the function's parameters.
 #[cube]
-fn unary(x: f32, sizes: &Sizes, #[comptime] key: UnaryKey) -> f32 {
+pub(in crate::backends::gpu) fn unary(x: f32, first: f32, second: f32, #[comptime] key: UnaryKey) -> f32 {
     match comptime![key.0] {
-        Unary::LeakyRelu(..) => select(x < 0.0f32, x * sizes.slope, x),
-        Unary::Clip(..) => min(max(x, sizes.slope), sizes.late_slope),
+        Unary::LeakyRelu(..) => select(x < 0.0f32, x * first, x),
+        Unary::Clip(..) => min(max(x, first), second),
         Unary::Sigmoid => sigmoid(x),
         Unary::Silu => x * sigmoid(x),
         Unary::Gelu => 0.5f32 * x * (1.0f32 + Erf::erf(x * std::f32::consts::FRAC_1_SQRT_2)),
@@ -166,7 +166,7 @@ fn unary(x: f32, sizes: &Sizes, #[comptime] key: UnaryKey) -> f32 {
 }
 
 #[cube]
-fn binary(a: Quad, b: Quad, #[comptime] function: Binary) -> Quad {
+pub(in crate::backends::gpu) fn binary(a: Quad, b: Quad, #[comptime] function: Binary) -> Quad {
     match function {
         Binary::Add => a + b,
         Binary::Sub => a - b,
@@ -347,7 +347,7 @@ pub(super) fn node<F: Float>(
                 let (channel, value) = (4 * quad + lane, whole.extract(lane));
                 if channel < sizes.channels {
                     let value = match comptime![plan.function] {
-                        Function::Unary(key) => unary(value, &sizes, key),
+                        Function::Unary(key) => unary(value, sizes.slope, sizes.late_slope, key),
                         Function::PRelu => select(value < 0.0f32, value * values[quad].extract(lane), value),
                         Function::Gate => {
                             let gate = read_channel::<F>(first, &own, sizes.channels + channel, plan) * inverse;

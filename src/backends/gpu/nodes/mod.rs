@@ -1,8 +1,8 @@
 //! The steps that need no matrix product, for both families: nodes that run alone, depthwise convolutions, and the
 //! network's planar ends. They compute in f32, on four channels at a time, whatever the maps hold.
 
-mod function;
-mod kernels;
+pub(super) mod function;
+pub(super) mod kernels;
 
 use cubecl::prelude::*;
 use half::f16;

@@ -13,8 +13,8 @@ mod weights;
 use cubecl::prelude::*;
 
 pub(super) use blueprint::Blueprint;
-#[cfg(feature = "train-pictures")]
-pub(crate) use blueprint::loop_repeats;
+#[cfg(feature = "nn")]
+pub(super) use blueprint::loop_repeats;
 pub(crate) use shapes::Matrices;
 pub(super) use weights::pack;
 

@@ -5,8 +5,8 @@ use cubecl::cmma::{Matrix, MatrixIdent, MatrixLayout};
 use cubecl::prelude::*;
 use half::f16;
 
-use super::super::launch::{NOWHERE, PLANES, UNITS, Word, cube_sum, fragment, half_of, sum_of, two_halves, zero_sums};
-use super::super::planes::look_up;
+use super::super::sums::{cube_sum, sum_of};
+use crate::backends::gpu::autodiff::launch::{PLANES, UNITS, Word, fragment, half_of, two_halves, zero_sums};
 use crate::train::engine::MOMENTUM;
 
 /// The values of the state: what the loss's gradient is multiplied by, the gradient's inverse norm or zero if the step
@@ -18,6 +18,19 @@ const LARGEST_SCALE: f32 = 1.0;
 
 /// Values in a job of [`product`].
 pub const JOB: usize = 9;
+
+/// In a table of places: padding, which has none.
+pub const NOWHERE: u32 = u32::MAX;
+
+/// The value at a place of a table, or zero.
+#[cube]
+fn look_up(values: &[f32], place: u32) -> f32 {
+    let mut value = 0.0f32;
+    if place != NOWHERE {
+        value = values[place as usize];
+    }
+    value
+}
 
 /// Drivers may assume that there is no NaN, so this looks at the bits.
 #[cube]

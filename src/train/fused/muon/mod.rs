@@ -8,9 +8,9 @@ use std::ops::Range;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::launch::{UNITS, allocate, cubes, scalars, units, units_of, upload, words};
 use crate::DeviceError;
 use crate::backends::gpu::Matrices;
+use crate::backends::gpu::autodiff::launch::{UNITS, allocate, cubes, scalars, units, units_of, upload, words};
 use crate::train::engine::{ITERATIONS, POLYNOMIAL, Step};
 use crate::train::whitening::Whitening;
 use kernels::{FIRST_STATE, JOB, TermsLaunch};

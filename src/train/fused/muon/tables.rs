@@ -7,8 +7,7 @@ use half::f16;
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use super::super::launch::NOWHERE;
-use super::kernels::JOB;
+use super::kernels::{JOB, NOWHERE};
 use crate::train::whitening::{Whitening, blocks};
 
 /// The products of a step. The last three are one iteration.

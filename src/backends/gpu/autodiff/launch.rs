@@ -1,4 +1,4 @@
-//! What the kernels share: words of f16, sums over a cube, and buffers.
+//! What the kernels share: words of f16, fragments and buffers.
 
 use cubecl::cmma::{Matrix, MatrixIdent, MatrixLayout};
 use cubecl::prelude::*;
@@ -6,7 +6,8 @@ use cubecl::server::Handle;
 use half::f16;
 
 use crate::DeviceError;
-use crate::backends::gpu::{Matrices, failure, whole};
+use crate::backends::gpu::Matrices;
+use crate::backends::gpu::launch::whole;
 
 /// Eight f16 values, as the widest load that every Vulkan device has.
 pub type Word = Vector<u32, Const<4>>;
@@ -16,8 +17,6 @@ pub type Pair = Vector<f16, Const<2>>;
 pub const UNITS: usize = 128;
 /// Planes in the cube of a kernel that does.
 pub const PLANES: usize = 4;
-/// In a table of places: padding, which has none.
-pub const NOWHERE: u32 = u32::MAX;
 
 /// Cubes along one axis of a launch, which Vulkan bounds at 65,535.
 const MOST_CUBES: usize = 1 << 15;
@@ -74,11 +73,6 @@ pub fn upload<T: bytemuck::Pod>(client: &Client, values: &[T]) -> Result<Handle,
     check_size(client, size_of_val(values)).map(|()| client.create_from_slice(bytemuck::cast_slice(values)))
 }
 
-/// Waits for the launches that write a buffer, and reads it.
-pub fn download(client: &Client, handle: &Handle) -> Result<Vec<f32>, DeviceError> {
-    Ok(bytemuck::pod_collect_to_vec(&client.read_one(handle.clone()).map_err(failure)?))
-}
-
 #[cube]
 pub fn two_halves(first: f32, second: f32) -> u32 {
     let mut pair = Vector::<f32, Const<2>>::new(first);
@@ -89,42 +83,6 @@ pub fn two_halves(first: f32, second: f32) -> u32 {
 #[cube]
 pub fn half_of(pair: u32, #[comptime] index: usize) -> f32 {
     f32::cast_from(Pair::reinterpret(pair).extract(index))
-}
-
-/// `values` where `gates` are above zero, and `slope` times them elsewhere: LeakyReLU, or its gradient.
-#[cube]
-pub fn gated(values: Pair, gates: Pair, slope: f32) -> u32 {
-    let open = gates.greater_than(&Pair::new(f16::cast_from(0.0f32)));
-    u32::reinterpret(select_many(open, values, values * Pair::new(f16::cast_from(slope))))
-}
-
-/// The sum of every unit's value, for every unit. The cube has [`UNITS`] of them, and all must call this.
-#[cube]
-pub fn cube_sum(value: f32) -> f32 {
-    let mut shared = Shared::<[f32]>::new_slice(UNITS);
-    let unit = UNIT_POS as usize;
-    shared[unit] = value;
-    #[unroll]
-    for round in 0..comptime![UNITS.ilog2() as usize] {
-        let half = comptime![UNITS >> (round + 1)];
-        sync_cube();
-        if unit < half {
-            let other = shared[unit + half];
-            shared[unit] += other;
-        }
-    }
-    sync_cube();
-    shared[0]
-}
-
-/// The sum of `count` values from `first` on, for every unit of a cube.
-#[cube]
-pub fn sum_of(values: &[f32], first: usize, count: usize) -> f32 {
-    let mut sum = 0.0f32;
-    for at in range_stepped(UNIT_POS as usize, count, UNITS) {
-        sum += values[first + at];
-    }
-    cube_sum(sum)
 }
 
 /// The fragment of side `f` whose rows begin at word `at`, `pitch` words apart.

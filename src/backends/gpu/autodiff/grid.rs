@@ -12,7 +12,7 @@ pub const ALIGNMENT: usize = 128;
 /// Maps have a multiple of this many blocks, which is what a plane's weight gradient covers.
 pub const GROUP: usize = 2;
 
-/// The positions of one level.
+/// The positions of a map.
 #[derive(CubeLaunch, CubeType, Clone, Copy, Debug)]
 pub struct Grid {
     pub batch: usize,
@@ -52,4 +52,17 @@ pub fn locate(grid: &Grid, position: usize) -> (usize, usize, usize, bool) {
 #[cube]
 pub fn position(grid: &Grid, member: usize, y: usize, x: usize) -> usize {
     grid.margin + (member * (grid.height + 1) + y) * (grid.width + 1) + x
+}
+
+/// In a kernel where a unit has one word of a block, which is its cube's y: which word that is. A block's words are whole
+/// cubes, so such a kernel needs no check of its own place.
+#[cube]
+pub fn own_word() -> usize {
+    ABSOLUTE_POS_X as usize
+}
+
+/// Where that word lies in its map. `wide` words make a pixel of a block.
+#[cube]
+pub fn own_place(grid: &Grid, #[comptime] wide: usize) -> usize {
+    CUBE_POS_Y as usize * grid.span * wide + own_word()
 }

@@ -4,10 +4,11 @@ use cubecl::cmma::{Matrix, MatrixIdent, MatrixLayout};
 use cubecl::prelude::*;
 use half::f16;
 
+use super::epilogue::{Epilogue, finish};
 use super::grid::{GROUP, Grid, locate};
-use super::launch::{PLANES, Pair, Word, gated, is_seated, units_of, zero_sums};
+use super::launch::{PLANES, Pair, Word, is_seated, units_of, zero_sums};
 use super::stage::{Runs, fetch, put, staged};
-use crate::backends::gpu::{Matrices, loop_repeats};
+use crate::backends::gpu::tensor::{Matrices, loop_repeats};
 
 /// The compile-time shape of the product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,7 +73,7 @@ fn multiply(stage: &[Word], sums: &Sequence<Matrix<f32>>, #[comptime] shape: Blu
     }
 }
 
-/// Convolves, adds the bias and applies the slope where the sum, or else `gates`, is not above zero.
+/// Convolves and adds the bias.
 ///
 /// A cube's x is its group of outputs and its y its run of positions, of which each plane multiplies a quarter. Weights
 /// are `[output block][input block][tap][output][input]`. The sums then go through shared memory, so that all units
@@ -82,14 +83,14 @@ fn multiply(stage: &[Word], sums: &Sequence<Matrix<f32>>, #[comptime] shape: Blu
 pub fn convolve(
     input: &[Word],
     packed: &[Word],
-    gates: &[Word],
+    addend: &[Word],
+    mask: &[Word],
     output: &mut [Word],
     grid: Grid,
     input_blocks: usize,
     weights_at: usize,
     bias_at: usize,
-    slope: f32,
-    use_gates: u32,
+    epilogue: Epilogue,
     #[comptime] shape: Blueprint,
 ) {
     let (f, side, repeats) = comptime![(shape.matrices.fragment, shape.side, shape.repeats())];
@@ -160,12 +161,9 @@ pub fn convolve(
                     let at = (block * grid.span + cube_first) * wide + item;
                     let mut word = Word::new(0u32);
                     if real {
-                        let mut given = Word::new(0u32);
-                        if use_gates != 0 {
-                            given = gates[at];
-                        }
                         let bias = packed[bias_at + block * wide + item % wide];
-                        word = finish(stage[comptime![column * cube_words] + item], bias, given, use_gates, slope);
+                        let sums = biased(stage[comptime![column * cube_words] + item], bias);
+                        word = finish(sums, addend, mask, at, &epilogue);
                     }
                     output[at] = word;
                 }
@@ -175,13 +173,12 @@ pub fn convolve(
 }
 
 #[cube]
-fn finish(sums: Word, bias: Word, gates: Word, use_gates: u32, slope: f32) -> Word {
+fn biased(sums: Word, bias: Word) -> Word {
     let mut word = Word::new(0u32);
     #[unroll]
     for lane in 0..4usize {
         let pair = Pair::reinterpret(sums.extract(lane)) + Pair::reinterpret(bias.extract(lane));
-        let gate = select(use_gates != 0, gates.extract(lane), u32::reinterpret(pair));
-        word.insert(lane, gated(pair, Pair::reinterpret(gate), slope));
+        word.insert(lane, u32::reinterpret(pair));
     }
     word
 }

@@ -2,21 +2,24 @@
 
 use cubecl::prelude::*;
 
-use super::grid::{Grid, locate};
-use super::launch::{NOWHERE, Word, half_of, two_halves};
-use super::resample::own_word;
+use super::grid::{Grid, locate, own_place, own_word};
+use super::launch::{Word, half_of, two_halves};
 
 /// Whether a value of this unit's word is one of the `channels`, and where it lies in `[member][plane][y][x]`. Each
 /// plane has `cell` squared channels, which are the pixels of a cell.
 #[cube]
-fn planar(grid: &Grid, channels: usize, cell: usize, index: usize, #[comptime] wide: usize) -> (bool, usize) {
+fn planar(
+    grid: &Grid,
+    channels: usize,
+    #[comptime] cell: usize,
+    index: usize,
+    #[comptime] wide: usize,
+) -> (bool, usize) {
     let (member, y, x, real) = locate(grid, own_word() / wide);
     let channel = (CUBE_POS_Y as usize * wide + own_word() % wide) * 8 + index;
-    // A cell's side is 1 or 2, so shifts and masks serve for division.
-    let bit = cell - 1;
-    let plane = (member * channels + channel) >> (2 * bit);
-    let row = (plane * grid.height + y) * cell + ((channel >> 1) & bit);
-    (real && channel < channels, (row * grid.width + x) * cell + (channel & bit))
+    let plane = (member * channels + channel) / comptime![cell * cell];
+    let row = (plane * grid.height + y) * cell + channel / cell % cell;
+    (real && channel < channels, (row * grid.width + x) * cell + channel % cell)
 }
 
 #[cube]
@@ -36,8 +39,8 @@ pub fn to_map(
     map: &mut [Word],
     grid: Grid,
     channels: usize,
-    cell: usize,
     root: u32,
+    #[comptime] cell: usize,
     #[comptime] wide: usize,
 ) {
     let mut word = Word::new(0u32);
@@ -46,12 +49,19 @@ pub fn to_map(
         let first = read(planes, planar(&grid, channels, cell, 2 * lane, wide), root);
         word.insert(lane, two_halves(first, read(planes, planar(&grid, channels, cell, 2 * lane + 1, wide), root)));
     }
-    map[CUBE_POS_Y as usize * grid.span * wide + own_word()] = word;
+    map[own_place(&grid, wide)] = word;
 }
 
 #[cube(launch_unchecked)]
-pub fn to_planes(map: &[Word], planes: &mut [f32], grid: Grid, channels: usize, cell: usize, #[comptime] wide: usize) {
-    let word = map[CUBE_POS_Y as usize * grid.span * wide + own_word()];
+pub fn to_planes(
+    map: &[Word],
+    planes: &mut [f32],
+    grid: Grid,
+    channels: usize,
+    #[comptime] cell: usize,
+    #[comptime] wide: usize,
+) {
+    let word = map[own_place(&grid, wide)];
     #[unroll]
     for index in 0..8usize {
         let (real, at) = planar(&grid, channels, cell, index, wide);
@@ -61,22 +71,19 @@ pub fn to_planes(map: &[Word], planes: &mut [f32], grid: Grid, channels: usize, 
     }
 }
 
-/// The value at a place of a table, or zero.
+/// The value that a filter's index stands for.
 #[cube]
-pub fn look_up(values: &[f32], place: u32) -> f32 {
-    let mut value = 0.0f32;
-    if place != NOWHERE {
-        value = values[place as usize];
-    }
-    value
+fn look_up(parameters: &[f32], constants: &[f32], count: usize, index: u32) -> f32 {
+    if (index as usize) < count { parameters[index as usize] } else { constants[index as usize - count] }
 }
 
-/// Puts the parameters where the products read them, two for each unit.
+/// Puts the `count` parameters and the constants where the products read them, two for each unit.
 #[cube(launch_unchecked)]
-pub fn pack(parameters: &[f32], places: &[u32], packed: &mut [u32]) {
+pub fn pack(parameters: &[f32], constants: &[f32], places: &[u32], packed: &mut [u32], count: usize) {
     let at = ABSOLUTE_POS;
     if at < packed.len() {
-        packed[at] = two_halves(look_up(parameters, places[2 * at]), look_up(parameters, places[2 * at + 1]));
+        let first = look_up(parameters, constants, count, places[2 * at]);
+        packed[at] = two_halves(first, look_up(parameters, constants, count, places[2 * at + 1]));
     }
 }
 

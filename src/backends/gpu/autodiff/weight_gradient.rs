@@ -7,7 +7,7 @@ use half::f16;
 use super::grid::{GROUP, Grid};
 use super::launch::{PLANES, Word, is_seated, units_of, zero_sums};
 use super::stage::{Runs, fetch, put, staged};
-use crate::backends::gpu::{Matrices, loop_repeats};
+use crate::backends::gpu::tensor::{Matrices, loop_repeats};
 
 /// The compile-time shape of the product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,0 +1,19 @@
+//! Both passes of a [`Plan`](crate::backends::autodiff::Plan) on cooperative matrices: f16 maps and products, with f32
+//! sums and parameters.
+
+mod convolve;
+mod epilogue;
+mod geometry;
+mod grid;
+pub(crate) mod launch;
+mod normalise;
+mod pass;
+mod planes;
+mod pointwise;
+mod resample;
+mod stage;
+mod tables;
+mod tensors;
+mod weight_gradient;
+
+pub(crate) use pass::{GpuPasses, Workspace};

@@ -1,0 +1,127 @@
+//! The modules as Burn's users meet them.
+
+use burn::module::Module;
+use burn::tensor::{Device, Tensor};
+use rawburn::nn::{self, Conv, ConvConfig, GatedBlock, GatedBlockConfig, Map, Network};
+use rawburn::{Cpu, Denoiser, Net, NetKind};
+
+use super::{passes, random, values};
+use crate::support::{error_share, small_net, tensor_gpu};
+
+#[derive(Module, Debug)]
+struct Model {
+    first: Conv,
+    block: GatedBlock,
+    last: Conv,
+}
+
+impl Model {
+    fn new(device: &Device) -> Self {
+        let first = ConvConfig::new([4, 16]).with_slope(0.2).init(device);
+        Self { first, block: GatedBlockConfig::new(16).init(device), last: ConvConfig::new([16, 12]).init(device) }
+    }
+
+    /// One block serves twice.
+    fn forward(&self, x: impl Into<Map>) -> Map {
+        let features = self.block.forward(self.block.forward(self.first.forward(x.into().signed_root())));
+        self.last.forward(features).pixel_shuffle(2).signed_square()
+    }
+}
+
+fn assert_close(actual: &[Vec<f32>], expected: &[Vec<f32>]) {
+    assert_eq!(actual.len(), expected.len());
+    let errors: Vec<f32> = actual.iter().zip(expected).map(|(a, b)| error_share(a, b)).collect();
+    assert!(errors.iter().all(|&error| error < 1e-4), "{errors:?}");
+}
+
+#[test]
+fn a_module_becomes_a_net_of_fused_steps_that_gives_its_answer() {
+    let device = nn::cpu_device();
+    let (model, input) = (Model::new(&device), random([2, 4, 7, 5], 0, &device));
+    let net = Net::from_onnx(&nn::trace(4, |x| model.forward(x)).unwrap().to_onnx()).unwrap();
+    let denoiser = Denoiser::<Cpu>::new(&net).unwrap();
+    assert_eq!((net.kind(), denoiser.time(8).unwrap().layers.len()), (NetKind::Bayer, 4));
+    let expected = values(denoiser.forward(input.clone()).unwrap());
+    assert_close(&[values(model.forward(input).into())], &[expected]);
+}
+
+#[test]
+fn a_record_brings_a_module_back_and_a_network_gives_back_its_net() {
+    let (device, folder) = (nn::cpu_device(), tempfile::tempdir().unwrap());
+    let (model, path, input) = (Model::new(&device), folder.path().join("m.bpk"), random([1, 4, 4, 4], 0, &device));
+    let answer = |model: &Model| values(model.forward(input.clone()).into_tensor());
+    let expected = answer(&model);
+    model.save_file(&path).unwrap();
+    assert_ne!(answer(&Model::new(&device)), expected);
+    assert_eq!(answer(&Model::new(&device).try_load_file(&path).unwrap()), expected);
+
+    let net = small_net(NetKind::Linear);
+    assert!(Network::new(&net, &device).to_net().unwrap().to_onnx() == net.to_onnx());
+}
+
+#[test]
+fn gradients_pass_between_our_modules_and_burns_operations_and_round_them() {
+    let device = nn::cpu_device().autodiff();
+    let (mut model, input) = (Model::new(&device), random([3, 4, 6, 6], 0, &device) + 0.1);
+    model.block.both = model.block.both.no_grad();
+    let [actual, expected] = [Map::into_tensor, Map::into_tensor_unfused].map(|evaluate| {
+        let forward = |x: Tensor<4>| {
+            let skip = evaluate(model.first.forward(x.clone()));
+            let turned = model.block.forward(skip.clone().swap_dims(2, 3).sin());
+            evaluate(
+                model.forward(x).pixel_unshuffle(2) * model.last.forward(Map::from(evaluate(turned)) + skip.into()),
+            )
+        };
+        passes(&model, forward, input.clone(), 1.0, 0)
+    });
+    assert_eq!(actual.len(), 2 + 5);
+    assert_close(&actual, &expected);
+}
+
+#[test]
+fn one_module_follows_its_weights_through_many_shapes_and_devices() {
+    let (model, cpu) = (Model::new(&nn::cpu_device()), nn::cpu_device());
+    for side in [3, 4, 5, 6, 7, 8, 3] {
+        let mut model = model.clone();
+        model.last.weight = model.last.weight.map(|weight| weight * side as f32);
+        let map = model.forward(random([side % 2 + 1, 4, side, 2], 0, &cpu));
+        assert_close(&[values(map.clone().into_tensor())], &[values(map.into_tensor_unfused())]);
+    }
+    let Some(gpu) = tensor_gpu() else { return };
+    let input = random([2, 4, 6, 8], 0, &cpu);
+    let actual = model
+        .clone()
+        .to_device(&gpu.burn_device())
+        .forward(input.clone().to_device(&gpu.burn_device()).swap_dims(2, 3));
+    let error = error_share(&values(actual.into()), &values(model.forward(input.swap_dims(2, 3)).into()));
+    assert!((1e-5..5e-3).contains(&error), "the error is not that of f16: {error:e}");
+}
+
+#[test]
+fn the_cpu_s_gradients_are_the_same_bits_on_any_number_of_threads() {
+    let device = nn::cpu_device().autodiff();
+    let (model, input) = (Model::new(&device), random([7, 4, 40, 60], 0, &device));
+    let [one, three] = [1, 3].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.install(|| passes(&model, |x| model.forward(x).into(), input.clone(), 1.0, 0))
+    });
+    assert!(one == three);
+}
+
+#[test]
+fn operators_that_do_not_fit_are_named() {
+    let conv = ConvConfig::new([4, 6]).init(&nn::cpu_device());
+    let error = |function: &dyn Fn(Map) -> Map| nn::trace(4, function).unwrap_err().to_string();
+    assert!(error(&|x| conv.forward(conv.forward(x))).contains("\"conv.1\" (Conv) reads 4 channels but is given 6"));
+    assert!(error(&|x| x.clone().max_pool(2) + x).contains("sides differ"));
+    assert!(error(&|x| x.channels(2..5)).contains("past its 4 channels"));
+    assert!(error(&|_| random([1, 4, 2, 2], 0, &nn::cpu_device()).into()).contains("does not come from its argument"));
+}
+
+#[test]
+#[should_panic(expected = "sides that are multiples of 2")]
+fn sides_off_the_grid_panic_as_in_burn() {
+    let device = nn::cpu_device();
+    let _ =
+        ConvConfig::new([1, 1]).with_stride(2).init(&device).forward(random([1, 1, 5, 4], 0, &device)).into_tensor();
+}

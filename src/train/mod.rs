@@ -1,4 +1,6 @@
-//! Training and fine-tuning of any network that takes pictures. This is the feature `train`.
+//! Training and fine-tuning of any network that takes pictures.
+//!
+//! This is the feature `train-pictures`, and with raws `train`.
 //!
 //! [`Trainer`] is the whole loop, as `rawburn train` runs it:
 //!

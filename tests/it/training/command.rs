@@ -157,3 +157,18 @@ fn eval_scores_each_model_at_each_level_and_draws_a_sheet() {
     let (status, text) = outcome(&mut rawburn(&folder, "eval", arguments));
     assert!(status == Some(1) && text.contains("--overwrite"), "{text}");
 }
+
+#[test]
+fn random_weights_keep_only_the_graph_and_a_run_from_them_resumes() {
+    let folder = workplace();
+    let run = |arguments: &str| {
+        let output = train(&folder, arguments).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    };
+    run("--random-weights --seed 4 --steps 2 -o drawn.onnx");
+    run("--random-weights --seed 4 --steps 4 -o drawn.onnx --resume");
+    let checkpoint = Checkpoint::open(folder.path().join("drawn.onnx.checkpoint")).unwrap();
+    assert_eq!(checkpoint.step(), 4);
+    assert_eq!(tensors(checkpoint.start()), tensors(&small_net(NetKind::Bayer).with_random_weights(4)));
+    assert_ne!(tensors(checkpoint.start()), tensors(&small_net(NetKind::Bayer)));
+}

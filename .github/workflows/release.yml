@@ -1,4 +1,4 @@
-# Builds the command for each platform. A tag vX.Y.Z also puts the archives in a draft release.
+# Builds the command, the wheel and the C library for each platform. A tag vX.Y.Z also puts them in a draft release.
 name: Release
 
 on:
@@ -40,7 +40,10 @@ jobs:
           rustup default stable
       - name: Check that the tag names this version
         if: github.ref_type == 'tag'
-        run: test "$GITHUB_REF_NAME" = "v$(cargo pkgid | sed 's/.*[#@]//')"
+        run: |
+          for package in rawburn rawburn-c rawburn-python; do
+            test "$GITHUB_REF_NAME" = "v$(cargo pkgid --package "$package" | sed 's/.*[#@]//')"
+          done
       - name: Build
         run: cargo build --release --locked --features "$FEATURES"
       - name: Denoise a drawn raw
@@ -67,9 +70,86 @@ jobs:
           path: dist/*
           if-no-files-found: error
 
+  wheel:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { runner: ubuntu-22.04, name: linux-x86_64 }
+          - { runner: macos-15, name: macos-arm64 }
+          - { runner: windows-2022, name: windows-x86_64 }
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      # On Linux this builds in a container with an old glibc. The other platforms ignore `manylinux`.
+      - uses: PyO3/maturin-action@v1
+        with:
+          args: --release --out dist
+          manylinux: "2_28"
+          rust-toolchain: stable
+      - name: Install it, and denoise a drawn raw
+        run: |
+          python -m pip install dist/*.whl
+          python bindings/python/tests/first_lines.py tests/released/dated.dng "$RUNNER_TEMP/clean.dng"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ matrix.name }}
+          path: dist/*
+          if-no-files-found: error
+
+  # A job of its own, so that nothing else switches on features: it must not hold rawler.
+  c-library:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { runner: ubuntu-22.04, name: linux-x86_64 }
+          - { runner: macos-15, name: macos-arm64 }
+          - { runner: windows-2022, name: windows-x86_64 }
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 120
+    env:
+      ARCHIVE: rawburn-c-${{ matrix.name }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - name: Install Rust
+        run: |
+          rustup toolchain install stable --profile minimal --no-self-update
+          rustup default stable
+      - name: Build
+        run: bindings/c/install.sh "$ARCHIVE"
+      - name: Denoise a drawn mosaic
+        if: runner.os != 'Windows'
+        run: |
+          cc bindings/c/tests/api.c -I"$ARCHIVE/include" -L"$ARCHIVE/lib" -Wl,-rpath,"$PWD/$ARCHIVE/lib" \
+            -lrawburn -lm -pthread -o "$RUNNER_TEMP/api"
+          "$RUNNER_TEMP/api" a_mosaic_loses_its_noise
+      - name: Pack
+        run: |
+          mkdir dist
+          cp bindings/c/examples/develop.c "$ARCHIVE/share/doc/rawburn"
+          if [[ $RUNNER_OS == Windows ]]; then
+            7z a "dist/$ARCHIVE.zip" "$ARCHIVE"
+          else
+            tar czf "dist/$ARCHIVE.tar.gz" "$ARCHIVE"
+          fi
+      - uses: actions/upload-artifact@v4
+        with:
+          name: c-${{ matrix.name }}
+          path: dist/*
+          if-no-files-found: error
+
   draft:
     if: github.ref_type == 'tag'
-    needs: build
+    needs: [build, wheel, c-library]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

@@ -37,11 +37,13 @@ mod tiles;
 #[cfg(feature = "train-pictures")]
 pub mod train;
 
-pub use backends::gpu::{AdapterInfo, Api, Gpu, GpuImage};
+pub use backends::gpu::{AdapterInfo, Api, Capabilities, Gpu, GpuImage};
 pub use backends::{Auto, Backend, BackendKind, Cpu, DeviceError, Info, KernelBuild, NdArray, Precision, Sample, Wgpu};
 /// The version of Burn whose tensors, devices and modules rawburn takes.
 pub use burn;
-pub use denoiser::{Check, Denoiser, Job, LayerCheck, LayerTime, Options, Pending, Progress, Timing};
+pub use denoiser::{
+    Check, Denoiser, DeviceReport, EngineSpeed, Job, LayerCheck, LayerTime, Options, Pending, Progress, Ranking, Timing,
+};
 pub use error::Error;
 pub use graph::{ColourSpace, Manifest, ModelError, Net, NetKind, RandomNet};
 #[cfg(feature = "remote")]

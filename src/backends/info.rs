@@ -22,6 +22,8 @@ pub struct Info {
     pub tile_cells: usize,
     /// The working memory that such tiles take.
     pub bytes_per_tile: u64,
+    /// On a GPU, how many submissions the steps of such a tile take; otherwise 0.
+    pub submissions_per_tile: usize,
     /// How long each GPU kernel took to build.
     pub kernel_builds: Vec<KernelBuild>,
     /// Why the denoiser gave up a device, a precision or a tile size, in order.
@@ -47,6 +49,7 @@ impl Info {
             kernels: kernels.to_owned(),
             tile_cells: 0,
             bytes_per_tile: 0,
+            submissions_per_tile: 0,
             kernel_builds: Vec::new(),
             warnings: Vec::new(),
         }

@@ -17,6 +17,7 @@ pub(crate) mod reference;
 pub(crate) mod remote;
 mod sample;
 mod self_test;
+mod speed;
 mod tile;
 
 pub(crate) use crate::graph::peak;
@@ -32,4 +33,5 @@ pub(crate) use planes::Planes;
 pub use sample::Sample;
 pub(crate) use sample::{Encoding, Format};
 pub(crate) use self_test::SelfTest;
+pub(crate) use speed::seconds_per_cell;
 pub(crate) use tile::{Axis, Pixels, Samples, Source, Target, Tile};

@@ -98,6 +98,9 @@ impl DecoderProcess {
         // Out of reach of Ctrl-C, which would look like damage to the file. The batch ends it instead.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        // CREATE_NO_WINDOW: a console of its own, which is not shown.
+        #[cfg(windows)]
+        std::os::windows::process::CommandExt::creation_flags(&mut command, 0x0800_0000);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let (requests, answers) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
         Ok(Self { child, requests, answers: BufReader::new(answers), broken: false })

@@ -78,7 +78,9 @@ fn from_address(address: &[u8]) -> PathBuf {
     if cfg!(windows) && rest.get(2) == Some(&b':') {
         rest = &rest[1..];
     }
-    let mut bytes = Vec::new();
+    // An address with a host is a share: `//host/share/name`.
+    let is_share = cfg!(windows) && !rest.starts_with(b"/") && rest.get(1) != Some(&b':');
+    let mut bytes = if is_share { b"//".to_vec() } else { Vec::new() };
     while let [first, after @ ..] = rest {
         let digits = after.get(..2).filter(|_| *first == b'%');
         let byte = digits.and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());

@@ -123,6 +123,7 @@ fn free_bytes(folder: &Path) -> Option<u64> {
         fn GetDiskFreeSpaceExW(folder: *const u16, available: *mut u64, total: *mut u64, free: *mut u64) -> i32;
     }
     // The root of a share must end with a separator.
+    let folder = crate::atomic::windows::unlimited(folder);
     let (path, mut available) = (folder.join("").as_os_str().encode_wide().chain([0]).collect::<Vec<_>>(), 0);
     // SAFETY: the path ends with a zero, `available` is valid for the call, and the others may be null.
     let status = unsafe { GetDiskFreeSpaceExW(path.as_ptr(), &mut available, null_mut(), null_mut()) };

@@ -23,6 +23,7 @@ impl Gpu {
     pub fn open(options: &Options) -> Result<Self, Error> {
         let options = options.with_environment()?;
         let _marker = Marker::place(options.marker_folder.as_deref())?;
-        Ok(Self::open_found(options.selector.find()?.ok_or_else(|| no_adapter(&options))?)?)
+        let found = options.selector.find()?.ok_or_else(|| no_adapter(&options))?;
+        Ok(Self::open_found(found, options.dump_folder.as_deref())?)
     }
 }

@@ -33,6 +33,11 @@ impl Budget {
     pub fn plan(engine: &dyn Engine, geometry: Geometry, options: &Options, most_cells: usize) -> Result<Self, Error> {
         let smallest = geometry.smallest_side();
         let largest = checked_side(geometry, options.tile_cells.unwrap_or(geometry.default_side()))?;
+        // A tile gives way to a slow GPU, but keeps a fair share of its work. Blended tiles do not, since a timing would
+        // then change the result.
+        let paced = engine.on_gpu().and_then(|engine| engine.paced_side_cells());
+        let paced = paced.filter(|_| options.tile_cells.is_none() && !geometry.blends());
+        let largest = paced.map_or(largest, |side| largest.min(side.max(2 * smallest)));
         let shared_bytes = options.memory_bytes.unwrap_or(engine.default_budget_bytes());
         // The default budget gives way to a tile side that was asked for, and to the smallest tile.
         let allowed = |side, bytes| {

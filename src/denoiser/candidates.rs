@@ -1,24 +1,19 @@
 //! Which engines a choice of backend and precision stands for, best first.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use super::Options;
 use super::adapters::no_adapter;
+use super::load::load;
 use super::marker::Marker;
-use super::tier::{Opened, refuse_if_stuck};
-use crate::backends::gpu::GpuEngine;
+use super::tier::Opened;
+use super::{Options, Ranking, rankings};
+use crate::backends::gpu::Found;
 use crate::backends::{Host, SelfTest, contain};
-use crate::tiles::Geometry;
 use crate::{BackendKind, DeviceError, Error, Gpu, Net, Precision};
-
-/// Far longer than the slowest GPU needs for a tile. A software adapter can need minutes.
-const GPU_TIMEOUT: Duration = Duration::from_secs(60);
-const SOFTWARE_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Time for a server to give up its GPU and try its CPU, or for a large tile on a slow link.
 #[cfg(feature = "remote")]
-const REMOTE_TIMEOUT: Duration = Duration::from_secs(300);
+const REMOTE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(300);
 
 /// An engine that is opened when it is needed, and again if it is lost.
 pub(super) struct Candidate {
@@ -35,8 +30,8 @@ impl Candidate {
         Self { open: Box::new(open), device: None, takes_over: true }
     }
 
-    pub fn is_on_gpu(&self) -> bool {
-        self.device.is_some()
+    pub fn shares_gpu_with(&self, other: &Self) -> bool {
+        self.device.as_ref().zip(other.device.as_ref()).is_some_and(|(own, other)| Arc::ptr_eq(own, other))
     }
 
     /// Lets go of a GPU that was lost, so that the next opening asks the driver for a new one.
@@ -51,12 +46,12 @@ pub(super) fn candidates(net: &Net, backend: BackendKind, options: &Options) -> 
         Candidate::new(move || Ok(Some(Opened { engine: Arc::new(open(&net)?), self_test: None })))
     };
     let falls_back = backend == BackendKind::Auto && options.precision != Precision::F16;
-    let shared =
-        Arc::new(SharedGpu { net: net.clone(), options: options.clone(), falls_back, prepared: Mutex::default() });
-    let gpu = |precision| {
-        let shared = shared.clone();
-        Candidate { device: Some(shared.clone()), ..Candidate::new(move || shared.open(precision)) }
+    let shared = |stands_in_for| {
+        let (net, options, prepared) = (net.clone(), options.clone(), Mutex::default());
+        Arc::new(SharedGpu { net, options, falls_back, stands_in_for, prepared })
     };
+    let best = shared(None);
+    let gpu = |precision| best.candidate(precision);
     let mut candidates = match (backend, options.precision) {
         #[cfg(feature = "remote")]
         (BackendKind::Remote, _) => vec![remote(net, options)?],
@@ -68,6 +63,9 @@ pub(super) fn candidates(net: &Net, backend: BackendKind, options: &Options) -> 
         (BackendKind::Auto, Precision::Auto) => vec![gpu(Precision::F16), gpu(Precision::F32)],
         (_, precision) => vec![gpu(precision)],
     };
+    if cfg!(windows) && falls_back && options.gpu.is_none() && options.selector.device.is_none() {
+        candidates.push(shared(Some(best)).candidate(Precision::F32));
+    }
     candidates.extend(falls_back.then(|| Candidate { takes_over: !options.one_of_several, ..host(Host::cpu) }));
     Ok(candidates)
 }
@@ -85,19 +83,35 @@ fn remote(net: &Net, options: &Options) -> Result<Candidate, Error> {
     Ok(Candidate::new(open))
 }
 
-/// The device and its check tile, or `None` where the CPU is the better choice.
-type Prepared = Option<(Gpu, Arc<SelfTest>)>;
+/// An open device, and what its engines need.
+#[derive(Clone)]
+struct Ready {
+    gpu: Gpu,
+    self_test: Arc<SelfTest>,
+    /// Whether its f16 kernels were timed, and lost.
+    f16_is_slower: bool,
+}
 
-/// What the GPU's candidates share.
+/// `None` where the CPU is the better choice.
+type Prepared = Option<Ready>;
+
+/// What the candidates on one GPU share.
 struct SharedGpu {
     net: Net,
     options: Options,
     /// Whether a later candidate takes over, so that a missing GPU or feature is nothing to report.
     falls_back: bool,
+    /// The GPU on Vulkan that this one, on DirectX 12, takes over from.
+    stands_in_for: Option<Arc<SharedGpu>>,
     prepared: Mutex<Option<Prepared>>,
 }
 
 impl SharedGpu {
+    fn candidate(self: &Arc<Self>, precision: Precision) -> Candidate {
+        let shared = self.clone();
+        Candidate { device: Some(self.clone()), ..Candidate::new(move || shared.open(precision)) }
+    }
+
     fn prepared(&self) -> MutexGuard<'_, Option<Prepared>> {
         self.prepared.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -114,16 +128,13 @@ impl SharedGpu {
         let known = self.prepared().clone();
         let prepared = known.map_or_else(|| self.prepare(), Ok)?;
         *self.prepared() = Some(prepared.clone());
-        let Some((gpu, self_test)) = prepared else { return Ok(None) };
-        refuse_if_stuck(&gpu)?;
-        let precision = match (precision, gpu.has_tensor_kernels()) {
+        let Some(Ready { gpu, self_test, f16_is_slower }) = prepared else { return Ok(None) };
+        let precision = match (precision, gpu.has_tensor_kernels() && !f16_is_slower) {
             (Precision::F16, false) if self.falls_back => return Ok(None),
             (Precision::Auto, true) => Precision::F16,
             (precision, _) => precision,
         };
-        let timeout = self.options.timeout.unwrap_or(if gpu.info().software { SOFTWARE_TIMEOUT } else { GPU_TIMEOUT });
-        let side = self.options.tile_cells.unwrap_or(Geometry::of(&self.net).default_side());
-        let load = |precision| GpuEngine::new(&gpu, &self.net, &self_test.peaks, precision, side, timeout);
+        let load = |precision| load(&gpu, &self.net, &self_test, precision, &self.options);
         let mut engine = load(precision)?;
         if precision == Precision::F16
             && !self.options.unchecked
@@ -140,18 +151,35 @@ impl SharedGpu {
         Ok(Some(opened))
     }
 
-    /// Opens the device while the CPU runs the check tile.
+    /// Opens the device while the CPU runs the check tile, and learns which engine is the fastest.
     fn prepare(&self) -> Result<Prepared, DeviceError> {
-        let self_test = || contain(|| SelfTest::new(&self.net).map(Arc::new));
-        if let Some(gpu) = &self.options.gpu {
-            return Ok(Some((gpu.clone(), self_test()?)));
-        }
-        let named = self.options.selector.device.is_some();
-        match self.options.selector.find()? {
-            Some(found) if named || !(found.info.software && self.falls_back) => {
-                let (gpu, self_test) = rayon::join(|| Gpu::open_found(found), self_test);
-                Ok(Some((gpu?, self_test?)))
+        let Self { net, options, .. } = self;
+        let self_test = || contain(|| SelfTest::new(net).map(Arc::new));
+        let may_leave = self.falls_back && options.gpu.is_none() && options.selector.device.is_none();
+        let prefers_cpu = |ranking: &Ranking| may_leave && ranking.prefers_cpu();
+        let (gpu, self_test) = if let Some(gpu) = &options.gpu {
+            (gpu.clone(), self_test()?)
+        } else {
+            let Some(found) = self.find()? else { return Ok(None) };
+            if rankings::known(&found.info, net, options).as_ref().is_some_and(prefers_cpu) {
+                return Ok(None);
             }
+            let (gpu, self_test) = rayon::join(|| Gpu::open_found(found, options.dump_folder.as_deref()), self_test);
+            (gpu?, self_test?)
+        };
+        let ranking = rankings::known_or_timed(&gpu, net, &self_test, options)?;
+        let f16_is_slower = ranking.as_ref().is_some_and(Ranking::prefers_f32);
+        Ok((!ranking.as_ref().is_some_and(prefers_cpu)).then_some(Ready { gpu, self_test, f16_is_slower }))
+    }
+
+    fn find(&self) -> Result<Option<Found>, DeviceError> {
+        let selector = &self.options.selector;
+        if let Some(first) = &self.stands_in_for {
+            let chose_the_cpu = matches!(*first.prepared(), Some(None));
+            return if chose_the_cpu { Ok(None) } else { selector.find_stand_in() };
+        }
+        match selector.find()? {
+            Some(found) if selector.device.is_some() || !(found.info.software && self.falls_back) => Ok(Some(found)),
             _ if self.falls_back => Ok(None),
             _ => Err(no_adapter(&self.options)),
         }

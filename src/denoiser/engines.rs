@@ -43,7 +43,7 @@ impl Engines {
     }
 
     pub fn share_device(&self, one: usize, other: usize) -> bool {
-        one == other || [one, other].iter().all(|&rank| self.slots[rank].1.is_on_gpu())
+        one == other || self.slots[one].1.shares_gpu_with(&self.slots[other].1)
     }
 
     /// Whether a tier has smaller tiles than its engine was opened with.

@@ -190,7 +190,8 @@ impl State {
 
     /// The input is to blame, so it alone goes to the next engine.
     fn detour(&mut self, failed: &Tier, error: DeviceError, work: Work) -> Result<Tier, Error> {
-        let below = self.engines.ranks(|rank, candidate| rank > failed.rank && (candidate.is_on_gpu() || !work.on_gpu));
+        let reaches = |rank| !work.on_gpu || self.engines.share_device(rank, failed.rank);
+        let below = self.engines.ranks(|rank, _| rank > failed.rank && reaches(rank));
         let mut causes = Vec::new();
         let next = apart(|| self.engines.open_first(&below, &mut causes));
         if let Some(outcome) = self.leave_dead_device(causes, work) {

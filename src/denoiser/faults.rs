@@ -349,7 +349,7 @@ fn a_device_that_fails_its_check_tile_at_the_start_gives_way() {
 fn check_names_a_planted_wrong_layer() {
     let net = net();
     let checked = |actual: &Net| {
-        let candidates = vec![candidate(Arc::new(Host::cpu(actual).unwrap()), true)];
+        let candidates = vec![candidate(Arc::new(Host::cpu(actual).unwrap()), false)];
         Denoiser::<crate::Auto>::with_candidates(&net, &Options::new(), candidates)
             .unwrap()
             .compare()

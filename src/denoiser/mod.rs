@@ -12,10 +12,14 @@ mod faults;
 mod gain;
 mod infer;
 mod job;
+mod load;
 mod marker;
 mod options;
 mod pending;
 mod pictures;
+mod ranking;
+mod rankings;
+mod report;
 mod semaphore;
 mod tensors;
 mod tier;
@@ -29,9 +33,10 @@ pub use check::{Check, LayerCheck};
 pub use job::{Job, Progress};
 pub use options::Options;
 pub use pending::Pending;
+pub use ranking::{EngineSpeed, Ranking};
+pub use report::DeviceReport;
 pub use timing::{LayerTime, Timing};
 
-use crate::backends::cpu::useful_threads;
 use crate::backends::{Engine, contain, within};
 use crate::tiles::Geometry;
 use crate::{Auto, Backend, BackendKind, DeviceError, Error, Gpu, Info, Net};
@@ -39,9 +44,6 @@ use candidates::Candidate;
 use fallback::{Fallback, Work};
 use semaphore::{Permit, Semaphore};
 use tier::Tier;
-
-/// More threads than this is a slip of the keyboard.
-const MAX_THREADS: usize = 1024;
 
 /// A network on a backend, ready to denoise. It is `Send + Sync`, and clones share everything.
 pub struct Denoiser<B: Backend = Auto> {
@@ -107,16 +109,8 @@ impl<B: Backend> Denoiser<B> {
     }
 
     fn with_candidates(net: &Net, options: &Options, candidates: Vec<Candidate>) -> Result<Self, Error> {
-        let geometry = Geometry::of(net);
+        let (geometry, pool) = (Geometry::of(net), options.pool()?);
         options.tile_cells.map(|side| budget::checked_side(geometry, side)).transpose()?;
-        let pool = options.threads.map(|threads| {
-            if !(1..=MAX_THREADS).contains(&threads) {
-                return Err(Error::option(format!("{threads} threads: the range is 1 to {MAX_THREADS}")));
-            }
-            let built = rayon::ThreadPoolBuilder::new().num_threads(useful_threads(threads)).build();
-            built.map_err(|error| Error::option(format!("{threads} threads: {error}")))
-        });
-        let pool = pool.transpose()?;
         let fallback = within(pool.as_ref(), || Fallback::new(candidates, geometry, options))?;
         let (runners, semaphore, workers, spare) = Default::default();
         let core = Core { net: net.clone(), runners, fallback, semaphore, workers, spare, pool };

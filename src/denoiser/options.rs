@@ -3,8 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::backends::cpu::useful_threads;
 use crate::backends::gpu::Selector;
 use crate::{Api, BackendKind, Error, Gpu, Precision};
+
+/// More threads than this is a slip of the keyboard.
+const MAX_THREADS: usize = 1024;
 
 /// How a [`Denoiser`](crate::Denoiser) is set up.
 #[derive(Clone, Debug, Default)]
@@ -17,7 +21,9 @@ pub struct Options {
     pub(crate) selector: Selector,
     pub(crate) gpu: Option<Gpu>,
     pub(super) timeout: Option<Duration>,
+    pub(super) submission: Option<Duration>,
     pub(super) marker_folder: Option<PathBuf>,
+    pub(super) dump_folder: Option<PathBuf>,
     /// Leaves out the check tile at the start, so that a faulty device can be examined.
     pub(super) unchecked: bool,
     /// Leaves the CPU out of `Auto`, since other devices will take over.
@@ -92,8 +98,26 @@ impl Options {
         Self { timeout: Some(timeout), ..self }
     }
 
+    /// Sets how long one submission to a GPU should take, which is how long a desktop on it may have to wait. The
+    /// network is then timed at the start.
+    ///
+    /// The default is 100 ms, except on a discrete NVIDIA card or a software adapter, where there is no limit.
+    pub fn submission_time(self, limit: Duration) -> Self {
+        Self { submission: Some(limit), ..self }
+    }
+
+    /// Writes each kernel into this folder before the driver gets it, as `.spv`, `.metal` or `.wgsl`. One that uses no
+    /// matrices is always written as `.wgsl` too.
+    ///
+    /// It applies to a GPU that is opened with these options, and not to Burn's operations there.
+    pub fn dump_kernels(self, folder: impl Into<PathBuf>) -> Self {
+        Self { dump_folder: Some(folder.into()), ..self }
+    }
+
     /// Keeps a marker file in this folder while a driver is being tried. Once two starts in a row have died there, later
     /// ones with the same folder leave the GPU alone for a time, and name the file to delete.
+    ///
+    /// The folder also keeps each [`Ranking`](crate::Ranking). Without one, engines are chosen untimed.
     pub fn marker_folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { marker_folder: Some(folder.into()), ..self }
     }
@@ -119,6 +143,16 @@ impl Options {
             return format!("server {}", peer.address);
         }
         self.selector.device.as_ref().map_or("the default device".into(), |device| format!("device {device}"))
+    }
+
+    /// The threads that were asked for.
+    pub(super) fn pool(&self) -> Result<Option<rayon::ThreadPool>, Error> {
+        let Some(threads) = self.threads else { return Ok(None) };
+        if !(1..=MAX_THREADS).contains(&threads) {
+            return Err(Error::option(format!("{threads} threads: the range is 1 to {MAX_THREADS}")));
+        }
+        let built = rayon::ThreadPoolBuilder::new().num_threads(useful_threads(threads)).build();
+        built.map(Some).map_err(|error| Error::option(format!("{threads} threads: {error}")))
     }
 
     /// These options, with the environment's say on what they leave open.

@@ -75,6 +75,8 @@ impl Tier {
     }
 
     pub fn info(&self) -> Info {
-        Info { tile_cells: self.budget.side_cells, bytes_per_tile: self.budget.bytes_per_tile, ..self.engine.info() }
+        let Budget { side_cells, bytes_per_tile, .. } = self.budget;
+        let submissions_per_tile = self.engine.on_gpu().map_or(0, |engine| engine.submissions(side_cells));
+        Info { tile_cells: side_cells, bytes_per_tile, submissions_per_tile, ..self.engine.info() }
     }
 }

@@ -8,7 +8,7 @@ use crate::graph::{Graph, Role};
 use crate::{Backend, Error};
 
 /// The side of the tile that times are given for.
-const UNIT_SIDE_CELLS: usize = 512;
+pub(super) const UNIT_SIDE_CELLS: usize = 512;
 
 /// How fast the bare network runs. Times are for 512 x 512 cells, so a side of 2048 counts as 16 tiles.
 #[derive(Clone, Debug, Serialize)]

@@ -2,6 +2,7 @@
 
 mod backends;
 mod cpu;
+mod devices;
 mod embedding;
 mod goldens;
 mod graphs;

@@ -38,6 +38,17 @@ pub struct AdapterInfo {
     pub software: bool,
     /// The driver's name and version.
     pub driver: String,
+    /// Whether it is a card with memory of its own.
+    pub discrete: bool,
+    /// Its maker's PCI number, or 0 where the API gives none.
+    pub vendor: u32,
+}
+
+impl AdapterInfo {
+    /// The kernels were shaped on such a card, so it is trusted with them untimed.
+    pub(crate) fn is_discrete_nvidia(&self) -> bool {
+        self.discrete && self.vendor == 0x10de
+    }
 }
 
 impl fmt::Display for AdapterInfo {
@@ -106,10 +117,11 @@ pub(crate) fn list(api: Api) -> Result<Vec<Found>, DeviceError> {
             };
             let (software, driver) =
                 (info.device_type == wgpu::DeviceType::Cpu, format!("{} {}", info.driver, info.driver_info));
+            let (discrete, vendor) = (info.device_type == wgpu::DeviceType::DiscreteGpu, info.vendor);
             Found {
                 instance: instance.clone(),
                 adapter,
-                info: AdapterInfo { index, name: info.name, api, software, driver },
+                info: AdapterInfo { index, name: info.name, api, software, driver, discrete, vendor },
             }
         });
         Ok(found.collect())
@@ -136,6 +148,19 @@ impl Selector {
         })?;
         Ok(Some(all.swap_remove(index)))
     }
+
+    /// The adapter that stands in for the best one, if that is Vulkan's and has failed.
+    pub fn find_stand_in(&self) -> Result<Option<Found>, DeviceError> {
+        let mut all = list(self.api)?;
+        let infos: Vec<_> = all.iter().map(|found| found.info.clone()).collect();
+        Ok(stand_in(&infos).map(|index| all.swap_remove(index)))
+    }
+}
+
+/// DirectX 12's best GPU, unless Vulkan's was not the first choice.
+fn stand_in(adapters: &[AdapterInfo]) -> Option<usize> {
+    adapters.first().filter(|best| best.api == Api::Vulkan)?;
+    adapters.iter().position(|adapter| adapter.api == Api::Dx12 && !adapter.software)
 }
 
 /// A small number is an index. A longer one, such as 4090, is a part of a name.
@@ -151,15 +176,24 @@ fn matching(text: &str, adapters: &[AdapterInfo]) -> Option<usize> {
 mod tests {
     use super::*;
 
+    fn adapter(name: &str, api: Api) -> AdapterInfo {
+        let (name, software) = (name.into(), name.contains("Basic Render"));
+        AdapterInfo { index: 0, name, api, software, driver: String::new(), discrete: false, vendor: 0 }
+    }
+
+    #[test]
+    fn directx_stands_in_for_vulkan_with_a_real_gpu_only() {
+        let [vulkan, dx12] = [Api::Vulkan, Api::Dx12].map(|api| adapter("AMD Radeon 780M", api));
+        let software = adapter("Microsoft Basic Render Driver", Api::Dx12);
+        assert_eq!(stand_in(&[vulkan.clone(), vulkan.clone(), dx12.clone(), software.clone()]), Some(2));
+        assert_eq!(stand_in(&[vulkan.clone(), software]), None);
+        assert_eq!(stand_in(&[dx12, vulkan]), None, "it has been tried already");
+        assert_eq!(stand_in(&[]), None);
+    }
+
     #[test]
     fn an_adapter_is_chosen_by_index_or_by_a_part_of_its_name() {
-        let adapters = ["NVIDIA GeForce RTX 4090", "Intel(R) UHD Graphics 770"].map(|name| AdapterInfo {
-            index: 0,
-            name: name.into(),
-            api: Api::Vulkan,
-            software: false,
-            driver: String::new(),
-        });
+        let adapters = ["NVIDIA GeForce RTX 4090", "Intel(R) UHD Graphics 770"].map(|name| adapter(name, Api::Vulkan));
         let chosen = ["1", " intel ", "4090", "770", "0", "2", "4", "amd"].map(|text| matching(text, &adapters));
         assert_eq!(chosen, [Some(1), Some(1), Some(0), Some(1), Some(0), None, None, None]);
     }

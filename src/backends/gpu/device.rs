@@ -1,5 +1,6 @@
 //! [`Gpu`]: an open wgpu device, with CubeCL on it.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use cubecl::server::Handle;
 use cubecl::wgpu::{AutoCompiler, MemoryConfiguration, RuntimeOptions, WgpuServer, WgpuSetup};
 
 use super::adapters::{AdapterInfo, Found};
+use super::dump::{self, Dumping};
 use super::registration::Registration;
 use super::stream::{Stream, failure};
 use crate::backends::{DeviceError, contain};
@@ -39,6 +41,8 @@ struct OpenDevice {
     /// The work that a wait last gave up on.
     overdue: Mutex<Option<Submission>>,
     stream: Stream,
+    /// Whether the stream's client is [`dump::client`].
+    dumps: bool,
     /// Last, since it waits for every client to be gone.
     registration: Registration,
 }
@@ -57,6 +61,7 @@ fn unavailable(cause: impl ToString) -> DeviceError {
 
 /// A device with every feature that the adapter has. On Vulkan, CubeCL adds the extensions that its SPIR-V needs.
 async fn request(adapter: &wgpu::Adapter) -> Result<(wgpu::Device, wgpu::Queue), DeviceError> {
+    #[cfg(not(target_os = "macos"))]
     if adapter.get_info().backend == wgpu::Backend::Vulkan
         && let Some(opened) = cubecl::wgpu::vulkan::try_request_vulkan_device(adapter).await.map_err(unavailable)?
     {
@@ -73,16 +78,25 @@ async fn request(adapter: &wgpu::Adapter) -> Result<(wgpu::Device, wgpu::Queue),
 }
 
 impl Gpu {
-    pub(crate) fn open_found(Found { instance, adapter, info }: Found) -> Result<Self, DeviceError> {
+    /// Each kernel that rawburn builds on it is written into `dump_folder`.
+    pub(crate) fn open_found(found: Found, dump_folder: Option<&Path>) -> Result<Self, DeviceError> {
+        let Found { instance, adapter, info } = found;
         contain(|| {
             let (device, queue) = block_on(request(&adapter))?;
             let setup = WgpuSetup { instance, backend: adapter.get_info().backend, adapter, device, queue };
             let options =
-                RuntimeOptions { tasks_max: LAUNCHES_PER_SUBMISSION, memory_config: MemoryConfiguration::default() };
-            let name = cubecl::wgpu::try_init_device(setup.clone(), options).map_err(unavailable)?;
-            let stream = Stream::new(cubecl::Device::from(name.clone()).client());
+                || RuntimeOptions { tasks_max: LAUNCHES_PER_SUBMISSION, memory_config: MemoryConfiguration::default() };
+            let name = cubecl::wgpu::try_init_device(setup.clone(), options()).map_err(unavailable)?;
             let registration = Registration { name, setup, lent: false.into(), busy: false };
-            Ok(Self(Arc::new(OpenDevice { info, overdue: Mutex::default(), stream, registration })))
+            let client = cubecl::Device::from(registration.name.clone()).client();
+            let (stream, dumps) = match dump_folder {
+                Some(folder) => {
+                    let dumping = dump::client(&client, &registration.setup, options(), folder)?;
+                    (Stream::new(dumping), true)
+                }
+                None => (Stream::new(client), false),
+            };
+            Ok(Self(Arc::new(OpenDevice { info, overdue: Mutex::default(), stream, dumps, registration })))
         })
     }
 
@@ -138,7 +152,12 @@ impl Gpu {
     /// The wgpu buffer behind a handle, and the handle's offset in it. Launches so far are submitted, and checked.
     pub(super) fn resolve(&self, handle: &Handle) -> Result<(wgpu::Buffer, u64), DeviceError> {
         self.with_client(|client| {
-            let held = client.get_resource::<WgpuServer<AutoCompiler>>(handle.clone()).map_err(failure)?;
+            let held = if self.0.dumps {
+                client.get_resource::<WgpuServer<Dumping>>(handle.clone())
+            } else {
+                client.get_resource::<WgpuServer<AutoCompiler>>(handle.clone())
+            };
+            let held = held.map_err(failure)?;
             client.flush().map_err(failure)?;
             Ok((held.resource().buffer.clone(), held.resource().offset))
         })

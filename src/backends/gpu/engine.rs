@@ -1,18 +1,20 @@
 //! The GPU engine: a network on a device that rawburn opened.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::loaded::{Execution, LoadedNet};
 use super::network::Packed;
+use super::pace::Pace;
 use super::plan::Family;
 use super::staging::{Pool, TILES_IN_FLIGHT};
+use super::stream::failure;
 use super::submitted::SubmittedTile;
 use super::workspace::{self, ANSWER, PIXELS, SAMPLES};
 use super::{Gpu, tensor};
 use crate::backends::{
     BackendKind, DeviceError, Engine, Info, KernelBuild, PendingTile, Planes, Precision, Source, Target, Tile, Times,
-    Watcher,
+    Watcher, seconds_per_cell,
 };
 use crate::graph::{Net, Program};
 
@@ -21,6 +23,10 @@ const DEFAULT_BUDGET_BYTES: u64 = 4 << 30;
 
 /// For a device that does not say how much memory it has, or shares the system's.
 const MODEST_BUDGET_BYTES: u64 = 768 << 20;
+
+/// Steps are timed on ever larger tiles until one takes this share of a submission's time. The next tile would take four
+/// times as long.
+const TIMED_SHARE: u32 = 8;
 
 pub(crate) struct GpuEngine {
     pub(super) loaded: Arc<LoadedNet>,
@@ -62,6 +68,43 @@ impl GpuEngine {
         Ok(Self { builds: loaded.build()?, loaded, staging: Pool::default(), timeout, warning: None, gpu: gpu.clone() })
     }
 
+    /// Times each step on tiles of up to `most_cells`, and from then on keeps submissions within `limit`.
+    pub fn pace(&self, limit: Duration, most_cells: usize) -> Result<(), DeviceError> {
+        let steps = seconds_per_cell(&self.loaded.packed.net, most_cells, limit / TIMED_SHARE, |input| {
+            self.loaded.with_input(input, |execution| {
+                self.finish(execution)?;
+                let time = |step| {
+                    let started = Instant::now();
+                    execution.pass(step..step + 1).run(None)?;
+                    self.finish(execution).map(|()| started.elapsed())
+                };
+                execution.steps().map(time).collect()
+            })
+        })?;
+        self.loaded.pace.get_or_init(|| Pace::new(limit, steps));
+        Ok(())
+    }
+
+    /// The side of the largest tile whose every step fits a submission, if the engine is paced.
+    pub fn paced_side_cells(&self) -> Option<usize> {
+        self.loaded.pace.get().map(Pace::longest_side_cells)
+    }
+
+    /// How many submissions the steps of a square tile take.
+    pub fn submissions(&self, side_cells: usize) -> usize {
+        self.loaded.submissions(0..self.loaded.packed.launches.len(), [side_cells; 2]).len()
+    }
+
+    /// The time of one pass, without the input's way to the device.
+    pub fn time_pass(&self, input: &Planes) -> Result<Duration, DeviceError> {
+        self.loaded.with_input(input, |execution| {
+            self.finish(execution)?;
+            let started = Instant::now();
+            execution.queue_pass()?;
+            self.finish(execution).map(|()| started.elapsed())
+        })
+    }
+
     /// Waits for the answer, and checks that every launch ran.
     fn finish(&self, execution: &Execution) -> Result<(), DeviceError> {
         self.gpu.finish(&execution.buffers[ANSWER], self.timeout)
@@ -96,14 +139,19 @@ impl Engine for GpuEngine {
     }
 
     fn default_budget_bytes(&self) -> u64 {
-        let discrete = self.gpu.adapter().get_info().device_type == wgpu::DeviceType::DiscreteGpu;
+        let discrete = self.gpu.info().discrete;
         let memory = self.gpu.with_client(|client| client.properties().memory.max_memory()).filter(|_| discrete);
         memory.map_or(MODEST_BUDGET_BYTES, |bytes| (bytes / 4).min(DEFAULT_BUDGET_BYTES))
     }
 
-    fn run(&self, input: &Planes, watcher: Option<Watcher>) -> Result<Planes, DeviceError> {
+    fn run(&self, input: &Planes, mut watcher: Option<Watcher>) -> Result<Planes, DeviceError> {
         self.loaded.with_input(input, |execution| {
-            execution.pass(execution.steps()).run(watcher)?;
+            for steps in self.loaded.submissions(execution.steps(), [input.height, input.width]) {
+                if steps.start > 0 {
+                    execution.client.flush().map_err(failure)?;
+                }
+                execution.pass(steps).run(watcher.as_mut())?;
+            }
             self.finish(execution)?;
             execution.answer()
         })

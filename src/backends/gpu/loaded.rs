@@ -1,7 +1,7 @@
 //! A network on a CubeCL client: its weights, its workspace, and the launches that use them.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
 use cubecl::prelude::*;
@@ -9,6 +9,7 @@ use cubecl::server::Handle;
 
 use super::image::Uploaded;
 use super::network::{Packed, Pass, View, Weights, read};
+use super::pace::Pace;
 use super::pixels;
 use super::plan::Family;
 use super::stream::{Stream, failure};
@@ -18,6 +19,8 @@ use crate::backends::{DeviceError, Encoding, KernelBuild, Planes, Precision, Sou
 pub(super) struct LoadedNet {
     pub stream: Stream,
     pub packed: Packed,
+    /// Without one, a pass is one submission.
+    pub pace: OnceLock<Pace>,
     weights: Weights,
     /// Held while a tile's commands are queued, so that no other tile's come between them.
     workspace: Mutex<Workspace>,
@@ -26,7 +29,7 @@ pub(super) struct LoadedNet {
 impl LoadedNet {
     pub fn new(stream: Stream, packed: Packed) -> Result<Self, DeviceError> {
         let weights = stream.with(|client| packed.upload(client))?;
-        Ok(Self { stream, packed, weights, workspace: Mutex::default() })
+        Ok(Self { stream, packed, pace: OnceLock::new(), weights, workspace: Mutex::default() })
     }
 
     pub fn precision(&self) -> Precision {
@@ -34,6 +37,11 @@ impl LoadedNet {
             Family::Tensor(_) => Precision::F16,
             Family::Portable => Precision::F32,
         }
+    }
+
+    /// These steps, on an input of these sides, in the submissions that they take.
+    pub fn submissions(&self, steps: Range<usize>, sides: [usize; 2]) -> Vec<Range<usize>> {
+        self.pace.get().map_or_else(|| vec![steps.clone()], |pace| pace.split(steps.clone(), sides))
     }
 
     /// Launches each different kernel once, which compiles it.
@@ -192,6 +200,7 @@ impl Execution<'_> {
     fn replay(&mut self, steps: Range<usize>) -> Result<(), DeviceError> {
         let Self { loaded, client, workspace, buffers, sides } = self;
         let key = [sides[0], sides[1], steps.start];
-        workspace.replay(client, key, || loaded.pass(client, buffers, *sides, steps).run(None))
+        let launch = |steps| loaded.pass(client, buffers, *sides, steps).run(None);
+        workspace.replay(client, key, loaded.submissions(steps, *sides), launch)
     }
 }

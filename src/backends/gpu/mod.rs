@@ -3,7 +3,9 @@
 mod adapters;
 #[cfg(feature = "nn")]
 pub(crate) mod autodiff;
+mod capabilities;
 mod device;
+mod dump;
 mod engine;
 mod filters;
 mod image;
@@ -11,6 +13,7 @@ mod launch;
 mod loaded;
 mod network;
 mod nodes;
+mod pace;
 mod pixels;
 mod plan;
 mod portable;
@@ -26,7 +29,8 @@ mod timing;
 mod workspace;
 
 pub use adapters::{AdapterInfo, Api};
-pub(crate) use adapters::{Selector, list};
+pub(crate) use adapters::{Found, Selector, list};
+pub use capabilities::Capabilities;
 pub use device::Gpu;
 pub(crate) use engine::GpuEngine;
 pub use image::GpuImage;

@@ -98,7 +98,7 @@ pub(super) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn run(&self, mut watcher: Option<Watcher>) -> Result<(), DeviceError> {
+    pub fn run(&self, mut watcher: Option<&mut Watcher>) -> Result<(), DeviceError> {
         let holds = |handle: &Handle, bytes: usize| handle.size_in_used() >= bytes as u64;
         let (packed, [plane, row, column], [height, width]) = (self.packed, self.input.strides, self.sides);
         assert!(self.sides.iter().all(|&side| packed.net.takes_side(side)), "the network takes these sides");

@@ -11,7 +11,8 @@ use crate::backends::{DeviceError, Planes, Times};
 const PASS_BUDGET: Duration = Duration::from_millis(600);
 const STEP_BUDGET: Duration = Duration::from_millis(5);
 
-/// A step is launched this often between two timestamps, so the gaps between launches count.
+/// A step is launched this often between two timestamps, so the gaps between launches count; or as often as fits a
+/// submission.
 const STEP_REPEATS: u32 = 8;
 
 /// `finish` waits for what has been queued.
@@ -28,12 +29,14 @@ pub(super) fn time(
             Ok(started.elapsed())
         })?;
         let step = |step: usize| {
+            let fitting = loaded.pace.get().map_or(u32::MAX, |pace| pace.repeats(step, [input.height, input.width]));
+            let repeats = fitting.min(STEP_REPEATS);
             let window = execution.client.profile_start().map_err(DeviceError::lost)?;
-            let launched = (0..STEP_REPEATS).try_for_each(|_| execution.pass(step..step + 1).run(None));
+            let launched = (0..repeats).try_for_each(|_| execution.pass(step..step + 1).run(None));
             let timed = execution.client.profile_end(window).map_err(DeviceError::lost)?;
             launched.and_then(|()| finish(execution))?;
             let ticks = block_on(timed.resolve()).ok_or_else(|| DeviceError::lost("the device gave no timestamps"))?;
-            Ok(ticks.duration() / STEP_REPEATS)
+            Ok(ticks.duration() / repeats)
         };
         let steps = (0..loaded.packed.launches.len()).map(|index| Times::median(STEP_BUDGET, || step(index)));
         Ok(Times { pass, steps: steps.collect::<Result<_, _>>()? })

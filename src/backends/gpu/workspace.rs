@@ -1,5 +1,7 @@
 //! The device memory that tiles take turns in. One queue runs them in order, so one set of buffers serves them all.
 
+use std::ops::Range;
+
 use cubecl::client::Graph;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -43,8 +45,9 @@ pub(super) fn buffer_limit(client: &Client) -> usize {
 #[derive(Default)]
 pub(super) struct Workspace {
     buffers: Vec<Option<Handle>>,
-    /// Recorded passes over these buffers, by the input's height and width and their first step, oldest first.
-    passes: Vec<([usize; 3], Graph)>,
+    /// Recorded passes over these buffers, by the input's height and width and their first step, oldest first. Each
+    /// has a recording for each of its submissions.
+    passes: Vec<([usize; 3], Vec<Graph>)>,
 }
 
 impl Workspace {
@@ -83,25 +86,36 @@ impl Workspace {
 
     /// Queues the launches that `launch` makes on these buffers for this key. They are recorded the first
     /// time and replayed after, since CubeCL takes longer to make a launch than a fast GPU takes to run a small one.
+    /// Each range of steps but the last is submitted by itself.
     pub fn replay(
         &mut self,
         client: &Client,
         key: [usize; 3],
-        launch: impl FnOnce() -> Result<(), DeviceError>,
+        submissions: Vec<Range<usize>>,
+        launch: impl Fn(Range<usize>) -> Result<(), DeviceError>,
     ) -> Result<(), DeviceError> {
         let at = match self.passes.iter().position(|(known, _)| *known == key) {
             Some(at) => at,
             None => {
-                client.graph_prepare().and_then(|()| client.start_capture()).map_err(failure)?;
-                let (launched, graph) = (contain(launch), client.stop_capture().map_err(failure));
+                let record = |steps| {
+                    client.graph_prepare().and_then(|()| client.start_capture()).map_err(failure)?;
+                    contain(|| launch(steps)).and(client.stop_capture().map_err(failure))
+                };
+                let graphs = submissions.into_iter().map(record).collect::<Result<_, _>>()?;
                 self.passes.drain(..self.passes.len().saturating_sub(RECORDED_PASSES - 1));
-                self.passes.push((key, launched.and(graph)?));
+                self.passes.push((key, graphs));
                 self.passes.len() - 1
             }
         };
-        // SAFETY: a recording is dropped before any of its buffers, and the weights outlive the workspace's contents.
-        // Only the holder of the workspace uses the buffers, and always on one stream.
-        unsafe { self.passes[at].1.replay() }.map_err(failure)
+        for (index, graph) in self.passes[at].1.iter().enumerate() {
+            if index > 0 {
+                client.flush().map_err(failure)?;
+            }
+            // SAFETY: a recording is dropped before any of its buffers, and the weights outlive the workspace's
+            // contents. Only the holder of the workspace uses the buffers, and always on one stream.
+            unsafe { graph.replay() }.map_err(failure)?;
+        }
+        Ok(())
     }
 
     /// Gives the memory back to the driver.

@@ -1,15 +1,21 @@
 //! `rawburn check`: each layer against ndarray.
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::Result;
-use rawburn::{Auto, Denoiser};
+use anyhow::{Context, Result};
+use rawburn::{Auto, Denoiser, Options};
 
 use crate::engine::{EngineArgs, print_warnings_of};
-use crate::print::{JSON_VERSION, say};
+use crate::print::{JSON_VERSION, remark, say};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Print what a bug report needs instead: the adapter, its driver and features, and each engine's error and speed
+    #[arg(long, conflicts_with_all = ["backend", "precision"])]
+    report: bool,
+    /// Write each GPU kernel that is built into this folder, as .spv, .metal or .wgsl
+    #[arg(long, value_name = "DIR")]
+    dump_kernels: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -18,8 +24,19 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let check = Denoiser::<Auto>::check(&args.engine.net()?, &args.engine.options())?;
+    let (net, options) =
+        (args.engine.net()?, args.dump_kernels.iter().fold(args.engine.options(), Options::dump_kernels));
+    if let Some(folder) = &args.dump_kernels {
+        std::fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    }
+    if args.report {
+        return crate::report::run(&net, &options, args.json);
+    }
+    let check = Denoiser::<Auto>::check(&net, &options)?;
     print_warnings_of(&check.engine);
+    if args.dump_kernels.is_some() && check.engine.kernel_builds.is_empty() {
+        remark!("warning: {} has no GPU kernels to write; --backend wgpu asks for a GPU", check.engine);
+    }
     if args.json {
         let mut report = serde_json::to_value(&check)?;
         report["version"] = JSON_VERSION.into();

@@ -20,6 +20,7 @@ use crate::{
     engine::{EngineArgs, print_warnings_of},
     interrupt::{INTERRUPTED, stop_on_interrupt},
     look::LookArgs,
+    patterns,
     print::{pretty, remark, say},
     summary::{self, Tally},
 };
@@ -113,7 +114,7 @@ fn parse_crop(text: &str) -> Result<Region, &'static str> {
 impl Args {
     fn batch(&self) -> Result<Batch> {
         let settings = self.crop.into_iter().fold(Settings::new().strength(self.strength), Settings::crop);
-        let mut batch = Batch::new(&self.inputs).settings(self.look.apply(settings));
+        let mut batch = Batch::new(patterns::expand(&self.inputs)).settings(self.look.apply(settings));
         batch = batch.recursive(self.recursive).overwrite(self.overwrite).compare(self.compare);
         batch = self.output.iter().fold(batch, Batch::output);
         batch = self.format.into_iter().fold(batch, Batch::format);

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use rawburn::{Api, Gpu};
+use rawburn::{Api, Gpu, Ranking};
 
 use crate::choices;
 use crate::engine::guarded_options;
@@ -20,13 +20,21 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let adapters = Gpu::list(&guarded_options().api(args.api))?;
+    let options = guarded_options().api(args.api);
+    let adapters = Gpu::list(&options)?;
     if args.json {
-        say!("{}", serde_json::json!({ "version": JSON_VERSION, "adapters": adapters }))?;
+        let mut report = serde_json::json!({ "version": JSON_VERSION, "adapters": adapters });
+        for (index, adapter) in adapters.iter().enumerate() {
+            report["adapters"][index]["rankings"] = serde_json::to_value(Ranking::remembered(adapter, &options))?;
+        }
+        say!("{report}")?;
     } else if adapters.is_empty() {
         say!("No GPU adapter was found, so rawburn uses the CPU.")?;
     } else {
-        adapters.iter().try_for_each(|adapter| say!("{adapter}, driver {}", adapter.driver))?;
+        for adapter in &adapters {
+            say!("{adapter}, driver {}", adapter.driver)?;
+            Ranking::remembered(adapter, &options).iter().try_for_each(|ranking| say!("   {ranking}"))?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -68,6 +68,8 @@ fn write(path: &Path, shape: [usize; 4], values: Vec<f32>) -> Result<()> {
     writer.finish()?;
     buffer.flush()?;
     drop(buffer);
-    file.persist(path)?;
+    // Unlike tempfile's own, this rename takes Windows's long paths.
+    std::fs::rename(file.path(), path)?;
+    file.disable_cleanup(true);
     Ok(())
 }

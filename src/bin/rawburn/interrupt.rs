@@ -34,7 +34,19 @@ pub fn stop_on_interrupt() -> Arc<AtomicBool> {
 /// Leaves at once, without blaming the graphics driver for it.
 fn leave() -> ! {
     guarded_options().clear_markers();
-    // Not `process::exit`, which runs the driver's destructors under the threads that are still inside it.
+    // Not `process::exit`, which runs the driver's destructors under the threads that are still inside it. On Windows
+    // `_exit` does so too.
+    #[cfg(windows)]
+    {
+        use std::os::windows::io::RawHandle;
+        #[link(name = "kernel32")]
+        unsafe extern "system" {
+            fn GetCurrentProcess() -> RawHandle;
+            fn TerminateProcess(process: RawHandle, status: u32) -> i32;
+        }
+        // SAFETY: a process's handle to itself is always valid.
+        unsafe { TerminateProcess(GetCurrentProcess(), INTERRUPTED.into()) };
+    }
     // SAFETY: it takes no pointer, and runs no more of this process's code.
     unsafe { libc::_exit(INTERRUPTED.into()) }
 }

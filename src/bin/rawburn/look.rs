@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use rawburn::raw::{DarkFrame, Settings};
 
+use crate::patterns;
+
 #[derive(clap::Args)]
 pub struct LookArgs {
     /// Give back this much of the photo's own noise, as luminance alone: 0.25 is a good start
@@ -32,6 +34,6 @@ pub struct DarkArgs {
 
 impl DarkArgs {
     pub fn open(&self) -> Result<Option<DarkFrame>> {
-        Ok((!self.dark.is_empty()).then(|| DarkFrame::open(&self.dark)).transpose()?)
+        Ok((!self.dark.is_empty()).then(|| DarkFrame::open(patterns::expand(&self.dark))).transpose()?)
     }
 }

@@ -18,7 +18,9 @@ mod look;
 #[cfg(feature = "train")]
 mod material;
 mod models;
+mod patterns;
 mod print;
+mod report;
 #[cfg(feature = "remote")]
 mod serve;
 mod store;
@@ -99,7 +101,7 @@ fn with_subcommand(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let Some(first) = arguments.get(1) else { return arguments };
     let (text, path) = (first.to_string_lossy(), Path::new(first));
     let is_own = ["help", "-h", "--help", "-V", "--version"].contains(&&*text);
-    let is_for_denoise = text.starts_with('-') || text.contains(['.', '/', '\\']) || path.exists();
+    let is_for_denoise = text.starts_with('-') || text.contains(['.', '/', '\\', '*', '?']) || path.exists();
     if is_for_denoise && !is_own && Cli::command().find_subcommand(first).is_none() {
         arguments.insert(1, "denoise".into());
     }

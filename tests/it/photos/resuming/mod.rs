@@ -7,6 +7,8 @@ mod disks;
 mod identity;
 mod released;
 mod sequences;
+#[cfg(target_os = "linux")]
+mod shares;
 
 use std::{collections::BTreeMap, path::Path, sync::LazyLock};
 

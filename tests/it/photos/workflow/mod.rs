@@ -5,6 +5,7 @@ mod dry_run;
 #[cfg(target_os = "linux")]
 mod editor;
 mod lists;
+mod patterns;
 mod shoot;
 mod sidecars;
 #[cfg(unix)]

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Validates GPU kernels: SPIR-V with spirv-val, and WGSL with naga, which also translates it to HLSL and MSL.
+# Usage: check_kernels.sh RAWBURN [FOLDER]...
+# RAWBURN builds those of a few networks on the first adapter. The folders hold others,
+# such as those that Mesa writes to MESA_SPIRV_DUMP_PATH.
+set -euo pipefail
+shopt -s nullglob
+goldens=$(dirname "$0")/../tests/goldens
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+# The first two networks have every kind of convolution. The others add nodes that run alone.
+for run in f32:{depth2-width12,exported/gated-default} f32:exported/{resampling,nafnet}-default; do
+    "$1" check --backend wgpu --precision "${run%:*}" --model "$goldens/${run#*:}.onnx" --dump-kernels "$scratch" >/dev/null
+done
+
+valid=0 invalid=0
+judge() {
+    if "${@:2}"; then valid=$((valid + 1)); else invalid=$((invalid + 1)) && echo "INVALID: $1"; fi
+}
+for folder in "$scratch" "${@:2}"; do
+    spirv=("$folder"/*.{spv,comp})
+    ((${#spirv[@]})) || { echo "$folder has no SPIR-V" && exit 1; }
+    for kernel in "${spirv[@]}"; do
+        judge "$kernel" spirv-val --target-env vulkan1.3 "$kernel"
+    done
+    for kernel in "$folder"/*.wgsl; do
+        judge "$kernel" naga --shader-model 62 --metal-version 2.4 "$kernel" "$scratch/out.hlsl" "$scratch/out.metal"
+    done
+done
+echo "$valid kernels are valid, and $invalid are not"
+((invalid == 0))

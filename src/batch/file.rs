@@ -159,6 +159,11 @@ impl<'a> Pipeline<'a> {
         if !result.is_new && !sidecars.faults.is_empty() {
             return task.warnings.extend(sidecars.faults);
         }
+        // The sidecar of the result that was replaced may now be the only sound copy of the edits.
+        let is_replaced = task.is_vouched && result.path == task.names.first;
+        if is_replaced && !sidecars.faults.is_empty() && result.path.with_added_extension("xmp").exists() {
+            return;
+        }
         let tags = || Header::read(&task.source).map(|header| header.tags).unwrap_or_default();
         let content = sidecars.for_result(tags, self.wanted.format, self.batch.settings.crop.is_some());
         task.warnings.extend(xmp::write_beside(&result.path, content.as_deref(), result.is_new).err());

@@ -10,6 +10,7 @@ mod isolate;
 mod list;
 mod lookup;
 mod names;
+mod partial;
 mod plan;
 mod progress;
 mod report;
@@ -193,7 +194,7 @@ impl Batch {
         };
 
         if self.watch && !self.dry_run {
-            let mut watcher = Watcher::new(self)?;
+            let mut watcher = Watcher::new(self, single, &tell)?;
             warn();
             let arrivals = iter::from_fn(|| watcher.arrivals());
             let plans = arrivals.filter_map(|found| plan(Search { found, ..Search::default() }));

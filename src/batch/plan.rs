@@ -92,7 +92,7 @@ pub fn new(batch: &Batch, mut search: Search, single: Option<&Path>, wanted: &Wa
 
     let mut inputs = names::assign(search.found, batch.output.as_deref(), wanted.format);
     if batch.inputs.len() > 1 {
-        let mut reasons = strays::among(&inputs).into_iter();
+        let mut reasons = strays::among(&inputs, batch.watch).into_iter();
         inputs.retain(|Input { found, .. }| {
             let Some(reason) = reasons.next().flatten() else { return true };
             if reason == A_RESULT {

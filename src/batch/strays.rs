@@ -15,8 +15,9 @@ use super::{
 };
 use crate::raw::{Format, provenance::Stored, source::Source, tiff::Reader};
 
-/// For each input, why it is passed over if it is.
-pub fn among(inputs: &[Input]) -> Vec<Option<&'static str>> {
+/// For each input, why it is passed over if it is. A watch gets them a few at a time, so that a result may come without
+/// its source.
+pub fn among(inputs: &[Input], is_watching: bool) -> Vec<Option<&'static str>> {
     let is_candidate = |input: &Input| input.found.is_named && input.found.fault.is_none();
     // Most raws are TIFF files, whatever they have been named.
     let is_tiff = |path: &Path| Source::open(path).is_ok_and(|source| Reader::new(&source).is_some());
@@ -50,6 +51,7 @@ pub fn among(inputs: &[Input]) -> Vec<Option<&'static str>> {
         is_named_so || record.is_some_and(|record| data.contains(&record.source.data))
     };
     let reason = |(at, input): (usize, &Input)| match &stored[at] {
+        Some(Stored::Ours(_)) if is_watching => Some(A_RESULT),
         Some(stored) if is_result(&input.found.path, stored) => Some(A_RESULT),
         _ => companions[at],
     };

@@ -2,14 +2,16 @@
 
 use std::{
     collections::HashMap,
+    fs,
     mem::take,
-    path::PathBuf,
+    path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
 };
 
 use super::{
-    Batch,
+    Batch, Event,
+    partial::Partial,
     search::{self, Found},
     sidecars::SidecarIndex,
     stamp::Stamp,
@@ -42,21 +44,26 @@ struct Seen {
     since: Instant,
     /// How long it must stay unchanged, as far as is known; `None` once it has been taken.
     patience: Option<Duration>,
+    /// How it was when it was last taken, if that may not have been all of it.
+    partial: Option<Partial>,
 }
 
 pub struct Watcher<'a> {
     batch: &'a Batch,
+    /// The one result's name, if the user chose it.
+    single: Option<&'a Path>,
+    tell: &'a dyn Fn(Event),
     seen: HashMap<PathBuf, Seen>,
     next_look: Instant,
 }
 
 impl<'a> Watcher<'a> {
     /// An input must be there at the start, so that a slip in its name is not waited on. It may then come and go.
-    pub fn new(batch: &'a Batch) -> Result<Self> {
+    pub fn new(batch: &'a Batch, single: Option<&'a Path>, tell: &'a dyn Fn(Event)) -> Result<Self> {
         for input in &batch.inputs {
             input.metadata().map_err(|error| setting(format!("cannot watch {}: {error}", input.display())))?;
         }
-        Ok(Self { batch, seen: HashMap::new(), next_look: Instant::now() })
+        Ok(Self { batch, single, tell, seen: HashMap::new(), next_look: Instant::now() })
     }
 
     /// Waits for files that are whole, and that are new or have changed, or whose sidecars have. `None` once the batch
@@ -85,24 +92,48 @@ impl<'a> Watcher<'a> {
                 continue;
             }
             let sidecars: Vec<_> = index.find(&found.path).iter().map(|path| Stamp::of(path)).collect();
-            let unchanged = before.remove(&found.path).filter(|seen| seen.stamp == stamp && seen.sidecars == sidecars);
-            let mut seen = unchanged.unwrap_or(Seen { stamp, sidecars, since: Instant::now(), patience: Some(WHOLE) });
+            let mut seen = match before.remove(&found.path) {
+                Some(seen) if seen.stamp == stamp && seen.sidecars == sidecars => seen,
+                earlier => {
+                    let partial = earlier.and_then(|seen| seen.partial);
+                    Seen { stamp, sidecars, since: Instant::now(), patience: Some(WHOLE), partial }
+                }
+            };
+            if seen.patience.is_some()
+                && let Some(partial) = seen.partial.take_if(|partial| partial.has_grown(&found.path))
+            {
+                self.withdraw(&found, &partial);
+            }
             let is_due = |seen: &Seen| seen.patience.is_some_and(|patience| seen.since.elapsed() >= patience);
-            if is_due(&seen) {
-                let patience = |header: Header| match header {
-                    _ if header.is_unfinished() => UNFINISHED,
-                    Header { is_recognised: false, .. } => BROKEN,
-                    _ => WHOLE,
-                };
-                seen.patience = Some(Header::read(&found.path).map_or(BROKEN, patience));
+            let header = is_due(&seen).then(|| Header::read(&found.path).ok());
+            if let Some(header) = &header {
+                seen.patience = Some(match header {
+                    Some(header) if header.is_unfinished() => UNFINISHED,
+                    Some(header) if header.is_recognised => WHOLE,
+                    _ => BROKEN,
+                });
             }
             let path = found.path.clone();
-            if is_due(&seen) {
+            if let Some(header) = header.filter(|_| is_due(&seen)) {
+                let is_in_doubt = header.is_some_and(|header| header.is_open_ended || header.is_unfinished());
+                seen.partial = is_in_doubt.then(|| Partial::of(&path)).flatten();
                 (seen.patience, found.stamp) = (None, stamp);
                 ready.push(found);
             }
             self.seen.insert(path, seen);
         }
         ready
+    }
+
+    /// Removes what was made of the part, which frees its name for the whole.
+    fn withdraw(&self, found: &Found, partial: &Partial) {
+        let mirrored = |output: &PathBuf| output.join(&found.branch).join(found.path.file_name().unwrap_or_default());
+        let named = self.single.map(Into::into).or_else(|| self.batch.output.as_ref().map(mirrored));
+        for result in partial.results(named.as_ref().unwrap_or(&found.path)) {
+            let fate = fs::remove_file(&result)
+                .map_or_else(|error| format!("cannot be removed: {error}"), |()| "is removed".into());
+            let (result, source) = (result.display(), found.path.display());
+            (self.tell)(Event::Warning(&format!("{result} was made before all of {source} had arrived, and {fate}")));
+        }
     }
 }

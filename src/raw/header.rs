@@ -6,7 +6,7 @@ use super::{
     Sensor, bmff,
     error::Result,
     photo::Pending,
-    provenance::RawData,
+    provenance::{RawData, ends_in_zeros, total_bytes},
     source::Source,
     tags::Tags,
     tiff::{Directory, Order, Reader, Value, tag},
@@ -36,6 +36,8 @@ pub struct Header {
     pub is_monochrome: bool,
     /// Whether it names a camera, or is a DNG. A few old formats do neither.
     pub is_recognised: bool,
+    /// Whether it leaves the length of its raw data unsaid, so that a part of the file may pass for the whole.
+    pub is_open_ended: bool,
     source: Source<'static>,
     data: Vec<Range<u64>>,
 }
@@ -49,17 +51,18 @@ impl Header {
                 let visible = header.tags.raw.array(tag::ACTIVE_AREA);
                 let visible = visible.map(|[top, left, bottom, right]| ((bottom - top) * (right - left)) as usize);
                 let pixels = visible.unwrap_or(usize::MAX).min(header.pixels());
-                Self { data: header.extents(), tags: header.tags, pixels, is_monochrome, is_recognised: true, source }
+                let (data, tags) = (header.extents(), header.tags);
+                Self { data, tags, pixels, is_monochrome, is_recognised: true, is_open_ended: false, source }
             }
             Pending::Maker(source, mut tags) => {
-                let RawData { extents, sites, exif } = RawData::find(&source);
+                let RawData { extents, sites, exif, is_open_ended } = RawData::find(&source);
                 tags.complete_from(exif);
                 let stated = [sites, read_container(&source, &mut tags), stated_pixels(&tags)].into_iter().flatten();
                 // No format takes four bytes for a pixel, so a smaller size is that of a preview. Most take near one.
                 let len = source.len() as usize;
                 let pixels = stated.into_iter().find(|&pixels| pixels > len / 4).unwrap_or(len);
                 let is_recognised = tags.root.has(tag::MAKE) || !tags.exif.values.is_empty();
-                Self { data: extents, tags, pixels, is_monochrome, is_recognised, source }
+                Self { data: extents, tags, pixels, is_monochrome, is_recognised, is_open_ended, source }
             }
         })
     }
@@ -76,11 +79,7 @@ impl Header {
         const TAIL_BYTES: u64 = 1 << 15;
         let source = &self.source;
         let is_cut = is_cr3(source) && bmff::find(source, 0..source.len(), &[b"mdat"]).is_none();
-        let ends_in_zeros = |last: &Range<u64>| {
-            let len = ((last.end - last.start) / 64).clamp(64, TAIL_BYTES);
-            source.read(last.end.saturating_sub(len), len).is_ok_and(|tail| tail.iter().all(|&byte| byte == 0))
-        };
-        is_cut || self.data.iter().max_by_key(|extent| extent.end).is_some_and(ends_in_zeros)
+        is_cut || ends_in_zeros(source, &self.data, (total_bytes(&self.data) / 64).min(TAIL_BYTES))
     }
 }
 

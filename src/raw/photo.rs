@@ -12,7 +12,7 @@ use super::{
     filter::Filter,
     greens, maker,
     offsets::{Dark, Sites},
-    provenance::{Fingerprint, Identity},
+    provenance::{Fingerprint, Identity, RawData, ends_in_zeros, total_bytes},
     raster::{Dimensions, Raster, Samples},
     source::Source,
     tags::Tags,
@@ -119,7 +119,7 @@ impl Photo {
         self.filter.sensor
     }
 
-    /// What could not be read of its tags, and how its dark frame's exposure differs from its own.
+    /// What could not be read of its tags, signs of a broken copy, and how its dark frame's exposure differs from its own.
     pub fn warnings(&self) -> &[String] {
         &self.tags.lost
     }
@@ -202,13 +202,26 @@ impl<'a> Pending<'a> {
     /// The picture as it is stored, with the tags that explain it. `spare` is memory to reuse.
     pub fn stored(self, spare: Vec<u16>) -> Result<(Raster, Tags)> {
         self.sensor()?;
-        match self {
-            Self::Dng(source, header) => Ok((header.decode(&source, spare)?, header.tags)),
+        let is_unfilled = self.is_unfilled();
+        let (raster, mut tags) = match self {
+            Self::Dng(source, header) => (header.decode(&source, spare)?, header.tags),
             Self::Maker(source, tags) => {
                 drop(spare);
-                maker::decode(&source, tags)
+                maker::decode(&source, tags)?
             }
-        }
+        };
+        let warning = "its raw data ends in zeros, as a broken copy does: check the picture, and copy the file again";
+        tags.lost.extend(is_unfilled.then(|| warning.into()));
+        Ok((raster, tags))
+    }
+
+    /// Whether a photo with noise has zeros for the last 64th of its raw data, which is more than any format's padding.
+    fn is_unfilled(&self) -> bool {
+        let (source, extents) = match self {
+            Self::Dng(source, header) => (source, header.extents()),
+            Self::Maker(source, _) => (source, RawData::find(source).extents),
+        };
+        ends_in_zeros(source, &extents, total_bytes(&extents) / 64) && self.identity().is_ok_and(|it| it.is_noisy)
     }
 
     pub fn decode(self, dark: Option<&Dark>) -> Result<Photo> {

@@ -4,6 +4,7 @@ mod ciff;
 mod cr3;
 mod describe;
 mod note;
+mod panasonic;
 mod quirks;
 mod screen;
 

@@ -1,5 +1,6 @@
 //! Checks the claims of a TIFF-based format before rawler acts on them, and keeps the tags that rawler would drop.
 
+use super::panasonic;
 use crate::raw::{
     error::Result,
     memory,
@@ -35,6 +36,7 @@ pub fn tags(source: &Source) -> Result<Tags> {
     tags.root = root.directory.only(&[&DESCRIPTIVE[..], &[tag::EXIF, tag::GPS]].concat());
     tags.read_exif(&mut reader);
     if reader.magic == PANASONIC_MAGIC {
+        panasonic::check_length(&root.directory, source)?;
         read_panasonic(&root.directory, &mut tags);
     }
     Ok(tags)

@@ -51,7 +51,7 @@ impl Identity {
 
     /// Only the decoder knows the visible area, so half of the sensor is asked for. A site takes two bytes at most.
     pub fn of_maker(source: &Source, tags: &Tags) -> Result<Self> {
-        let RawData { extents, sites, exif } = RawData::find(source);
+        let RawData { extents, sites, exif, .. } = RawData::find(source);
         let mut tags = tags.clone();
         tags.complete_from(exif);
         let least_pixels = sites.unwrap_or(total_bytes(&extents) as usize / 2) / 2;

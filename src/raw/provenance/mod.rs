@@ -8,6 +8,6 @@ mod stored;
 
 pub use capture::Capture;
 pub use identity::{Fingerprint, Identity};
-pub use raw_data::RawData;
+pub use raw_data::{RawData, ends_in_zeros, total_bytes};
 pub use record::{Look, Record, weights_digest};
 pub use stored::{Origin, Stored, StoredResult};

@@ -27,6 +27,8 @@ pub struct RawData {
     pub sites: Option<usize>,
     /// EXIF that only the decoder would otherwise find: in a container that is not TIFF, or in the first directory.
     pub exif: Tags,
+    /// Whether only the end of the file tells where it ends.
+    pub is_open_ended: bool,
 }
 
 impl RawData {
@@ -41,11 +43,13 @@ impl RawData {
             _ => tiff(source),
         };
         let mut found = found.unwrap_or_default();
+        found.is_open_ended = found.extents.iter().any(|extent| extent.end > source.len());
         // Some makers claim more than the file holds.
         found.extents.iter_mut().for_each(|extent| extent.end = extent.end.min(source.len()));
         found.extents.retain(|extent| !extent.is_empty());
         if found.extents.is_empty() {
             found.extents.push(0..source.len());
+            found.is_open_ended = true;
         }
         found
     }
@@ -57,6 +61,15 @@ impl RawData {
 
 pub fn total_bytes(extents: &[Range<u64>]) -> u64 {
     extents.iter().map(|extent| extent.end - extent.start).sum()
+}
+
+/// Whether the last `len` bytes of raw data are zeros, as they are until a copy that set the length first has ended.
+pub fn ends_in_zeros(source: &Source, extents: &[Range<u64>], len: u64) -> bool {
+    /// Nearly every file is told by these alone.
+    const LAST_BYTES: u64 = 64;
+    let Some(end) = extents.iter().map(|extent| extent.end).max() else { return false };
+    let are_zeros = |len| source.read(end.saturating_sub(len), len).is_ok_and(|tail| tail.iter().all(|&it| it == 0));
+    are_zeros(LAST_BYTES) && are_zeros(len)
 }
 
 /// The strips or tiles of an image.

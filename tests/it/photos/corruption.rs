@@ -12,7 +12,7 @@ use super::fixtures::{
     Scratch, cameras,
     cr3::cr3,
     dng::{Compression, Dng, LINEAR, X_TRANS},
-    makers,
+    grey, makers, noisy,
     programs::RAWBURN,
     real_raws,
     tiff::{Field, Tags, doubles, longs, opcodes, words},
@@ -128,4 +128,49 @@ fn a_dng_cut_anywhere_is_an_error() {
         // The last four bytes only say that no directory follows.
         assert!((0..file.len() - 4).all(|len| Photo::from_bytes(&file[..len]).is_err()));
     }
+}
+
+#[test]
+fn a_file_that_states_no_length_is_an_error_wherever_it_is_cut() {
+    let mut rng = StdRng::seed_from_u64(3);
+    let mut noise = |len: usize| (0..len).map(|_| rng.random()).collect::<Vec<u8>>();
+    let unpacked: Vec<u8> = noise(280 * 210).into_iter().flat_map(|byte| [byte << 4, byte]).collect();
+    let rw2 = cameras::open_ended_rw2;
+    let files = [
+        ("format 4", rw2(112, 84, [4, 12], 0x118, &noise(0x4000))),
+        ("format 5", rw2(120, 90, [5, 12], 0x118, &noise(0x4000 + 0x1ff8 + 896))),
+        ("format 6", rw2(88, 66, [6, 14], 0x118, &noise(8 * 66 * 16))),
+        ("format 7", rw2(72, 54, [7, 14], 0x118, &noise(8 * 54 * 16))),
+        ("unpacked", rw2(280, 210, [4, 12], 273, &unpacked)),
+        ("packed MRW", cameras::mrw(64, 48, 12, &noise(64 * 48 * 3 / 2))),
+        ("unpacked MRW", cameras::mrw(64, 48, 16, &noise(64 * 48 * 2))),
+    ];
+    for (name, file) in files {
+        // The decoder of format 5 asks for its last block whole.
+        let padding = if name == "format 5" { 0x4000 - 0x1ff8 - 896 } else { 0 };
+        Photo::from_bytes(&[&file[..], &vec![0; padding]].concat()).unwrap_or_else(|error| panic!("{name}: {error}"));
+        for lost in (1..20).chain((20..file.len()).step_by(997)) {
+            assert!(Photo::from_bytes(&file[..file.len() - lost]).is_err(), "{name} without {lost} bytes");
+        }
+    }
+    // With control bytes, a cut one is longer than a compressed one would be.
+    let packed = rw2(560, 420, [4, 12], 273, &noise(896 * 420));
+    assert!(Photo::from_bytes(&packed).is_ok());
+    assert!([1, 30_000, 80_000, 200_000].iter().all(|lost| Photo::from_bytes(&packed[..packed.len() - lost]).is_err()));
+}
+
+#[test]
+fn a_copy_whose_end_never_came_gets_a_warning_and_a_black_picture_none() {
+    let light = |x, y| noisy(grey(0.2), 3000.0, x, y);
+    let unfilled = |rows: usize| move |count: f64, _, y: usize| if y < 64 - rows { count } else { 0.0 };
+    let stores = [0, 3, 64].map(unfilled);
+    let scratch = Scratch::new();
+    for (name, store) in ["whole", "broken", "black"].into_iter().zip(&stores) {
+        let sensor = Dng { light: &light, store, ..Dng::default() };
+        scratch.write(format!("{name}.dng"), &sensor.bytes());
+        scratch.write(format!("{name}_nikon.nef"), &makers::nef(sensor.raw_directory(), Tags::new(), Tags::new()));
+    }
+    let (status, said) = scratch.denoise(". --strength 0");
+    let warned: Vec<&str> = said.lines().filter(|line| line.contains("ends in zeros")).collect();
+    assert!(status == Some(0) && warned.len() == 2 && warned.iter().all(|line| line.contains("/broken")), "{said}");
 }

@@ -102,3 +102,27 @@ fn a_sheet_replaces_only_the_same_photos_sheet() {
     assert!(scratch.files("") == names && names.map(|name| scratch.read(name)) == before);
     assert_eq!(before[2], b"somebody's work");
 }
+
+#[test]
+fn an_installed_model_is_shown_where_it_suits_and_a_broken_one_is_left_out() {
+    let scratch = Scratch::new();
+    scratch.write("bayer.dng", &Dng::default().bytes());
+    scratch.write("linear.dng", &Dng { pattern: LINEAR, ..Dng::default() }.bytes());
+    scratch.write("one.onnx", &nets::identity(1.0, ColourSpace::Rec2020));
+    let columns = |arguments: &str| {
+        let (status, text) = trial(&scratch, &format!("{arguments} --grain 0 -o sheet.png"));
+        assert_eq!(status, Some(0), "{text}");
+        let sheet = scratch.path().join("sheet.png");
+        let width = Picture::open(&sheet).width;
+        std::fs::remove_file(sheet).unwrap();
+        (width / 260, text.contains("rawnind is left out"))
+    };
+    assert_eq!(columns("linear.dng"), (2, false));
+    scratch.write("rawnind/linear.onnx", &scratch.read("one.onnx"));
+    let cases =
+        ["linear.dng", "bayer.dng", "linear.dng --model one.onnx", "linear.dng --model one.onnx --model rawnind"];
+    assert_eq!(cases.map(columns), [(3, false), (2, false), (3, false), (4, false)]);
+    scratch.write("rawnind/linear.onnx", b"cut short");
+    assert_eq!(columns("linear.dng"), (2, true));
+    assert_eq!(trial(&scratch, "linear.dng --model rawnind").0, Some(1));
+}

@@ -143,7 +143,7 @@ fn settings_are_read_as_people_save_them_and_wrong_ones_are_named() {
     assert_eq!(Config::from_toml(&toml::to_string(&config).unwrap()).unwrap(), config);
     let faults = [
         ("stepz = 1", "stepz"),
-        ("version = 2\nsteps = 'many'", "version 3"),
+        ("version = 2\nsteps = 'many'", "version 2"),
         ("rate = nan", "rate is NaN"),
         ("batch = 0", "batch is 0"),
         ("batch = 4096\ncrop = 2048", "batch x crop x crop"),

@@ -153,3 +153,19 @@ fn a_sidecar_that_cannot_be_read_is_named_and_costs_no_photo() {
         }
     }
 }
+
+#[test]
+fn a_damaged_sidecar_never_costs_the_result_its_copy_of_the_edits() {
+    let scratch = Scratch::new();
+    scratch.write("a.dng", &photo(1));
+    scratch.write("a.dng.xmp", edited(3, "").as_bytes());
+    scratch.denoise("a.dng --strength 0");
+    let copy = text(&scratch, "a-denoised.dng.xmp");
+    scratch.write("a.dng.xmp", &edited(3, "").as_bytes()[..600]);
+    for has_another in [false, true] {
+        has_another.then(|| scratch.write("a.xmp", &rated(2)));
+        let (status, said) = scratch.denoise("a.dng --strength 0 --overwrite");
+        assert!(status == Some(0) && said.contains("a.dng.xmp cannot be read"), "{said}");
+        assert_eq!(text(&scratch, "a-denoised.dng.xmp"), copy);
+    }
+}

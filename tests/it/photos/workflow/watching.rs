@@ -9,17 +9,19 @@ use std::{
     time::Duration,
 };
 
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::Value;
 
 use super::{Scratch, photo, programs, rated};
+use crate::photos::fixtures::cameras;
 
 /// The command, which is killed if a test fails, and the files that it reports.
 struct Watch(Child, Receiver<Value>);
 
 impl Watch {
-    fn start(scratch: &Scratch, flags: &str) -> Self {
+    fn start(scratch: &Scratch, arguments: &str) -> Self {
         fs::create_dir_all(scratch.path().join("in")).unwrap();
-        let arguments = ["in", "--watch", "--json"].into_iter().chain(flags.split(' '));
+        let arguments = ["--watch", "--json"].into_iter().chain(arguments.split(' '));
         let mut command = programs::denoise_in(scratch.path(), arguments);
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let (lines, (send, files)) = (BufReader::new(child.stdout.take().unwrap()).lines(), mpsc::channel());
@@ -63,7 +65,7 @@ fn files_that_are_copied_slowly_renamed_removed_or_damaged_get_one_right_result_
     scratch.write("in/removed.dng", &photo(4)[..500]);
     scratch.write("in/arriving.dng.tmp", &photo(5));
     scratch.write("in/first.dng", &photo(6));
-    let watch = Watch::start(&scratch, "-r -o out");
+    let watch = Watch::start(&scratch, "in -r -o out");
     assert_eq!(watch.next(1), ["in/first.dng written out/first-denoised.dng"]);
 
     File::options().append(true).open(path("in/slow.dng")).unwrap().write_all(&slow[slow.len() / 2..]).unwrap();
@@ -103,11 +105,49 @@ fn a_photo_is_taken_once_it_is_rated_and_results_beside_it_are_not() {
         scratch.write(format!("in/{seed}.dng"), &photo(seed));
         scratch.write(format!("in/{seed}.xmp"), &rated(stars));
     }
-    let watch = Watch::start(&scratch, "--min-rating 3");
+    let watch = Watch::start(&scratch, "in --min-rating 3");
     assert_eq!(watch.next(1), ["in/2.dng written in/2-denoised.dng"]);
     scratch.write("in/1.xmp", &rated(5));
     assert_eq!(watch.next(1), ["in/1.dng written in/1-denoised.dng"]);
     assert_eq!(watch.end(), Some(0));
     let (status, said) = scratch.denoise("misspelt --watch");
     assert!(status == Some(1) && said.contains("cannot watch misspelt"), "{said}");
+}
+
+#[test]
+fn the_results_of_a_part_give_way_to_those_of_the_whole_and_never_to_another_photos() {
+    let scratch = Scratch::new();
+    // The front of this packed picture passes for a compressed one.
+    let file = |seed: u64| {
+        let mut rng = StdRng::seed_from_u64(seed);
+        cameras::open_ended_rw2(280, 210, [4, 12], 273, &(0..448 * 210).map(|_| rng.random()).collect::<Vec<u8>>())
+    };
+    let part = 1024 + 5 * 0x4000;
+    scratch.write("in/a.rw2", &file(1)[..part]);
+    let watch = Watch::start(&scratch, "in -o out --strength 0 --compare");
+    assert_eq!(watch.next(1), ["in/a.rw2 written out/a-denoised.dng"]);
+    File::options().append(true).open(scratch.path().join("in/a.rw2")).unwrap().write_all(&file(1)[part..]).unwrap();
+    assert_eq!(watch.next(1), ["in/a.rw2 written out/a-denoised.dng"]);
+    assert_eq!(scratch.files("out"), ["a-denoised-compare.png", "a-denoised.dng"]);
+
+    scratch.write("in/a.rw2", &[file(2), vec![1; 100]].concat());
+    assert_eq!(watch.next(1), ["in/a.rw2 written out/a-2-denoised.dng"]);
+    assert_eq!(watch.end(), Some(0));
+    scratch.write("a.rw2", &file(1));
+    assert_eq!(scratch.denoise("a.rw2 --strength 0").0, Some(0));
+    assert!(scratch.read("a-denoised.dng") == scratch.read("out/a-denoised.dng"));
+}
+
+#[test]
+fn a_result_that_a_pattern_matched_is_not_denoised_when_it_changes() {
+    let scratch = Scratch::new();
+    scratch.write("a.dng", &photo(1));
+    assert_eq!(scratch.denoise("a.dng --strength 0").0, Some(0));
+    let watch = Watch::start(&scratch, "a-denoised.dng a.dng in --strength 0 --overwrite");
+    assert_eq!(watch.next(1), ["a.dng written a-denoised.dng"]);
+    // This arrives after the new result, which has had its turn by the time that this has.
+    scratch.write("in/b.dng", &photo(2));
+    assert_eq!(watch.next(1), ["in/b.dng written in/b-denoised.dng"]);
+    assert_eq!(watch.end(), Some(0));
+    assert_eq!(scratch.files(""), ["a-denoised.dng", "a.dng", "in/b-denoised.dng", "in/b.dng"]);
 }

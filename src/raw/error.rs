@@ -55,7 +55,7 @@ pub enum RawError {
         bytes: usize,
     },
     /// The model has no network for this kind of photo.
-    #[error("{sensor} files need a {} network and the model has none: pass one with --model", sensor.networks()[0])]
+    #[error("{sensor} files need a {} network and the model has none: pass one with --model", kinds(*sensor))]
     #[non_exhaustive]
     NoNetwork {
         /// The photo's sensor.
@@ -94,4 +94,9 @@ pub(super) fn unsupported(what: impl Into<String>) -> RawError {
 
 pub(crate) fn setting(cause: impl Into<String>) -> RawError {
     RawError::Setting { cause: cause.into() }
+}
+
+/// Such as "linear or X-Trans".
+fn kinds(sensor: super::Sensor) -> String {
+    sensor.networks().iter().rev().map(ToString::to_string).collect::<Vec<_>>().join(" or ")
 }

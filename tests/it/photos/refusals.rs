@@ -97,7 +97,7 @@ fn the_command_explains_what_it_cannot_do_and_writes_nothing() {
     for (arguments, words) in [
         (
             "b.dng --model empty/bayer.onnx",
-            "X-Trans files need a linear network and the model has none: pass one with --model",
+            "X-Trans files need a linear or X-Trans network and the model has none: pass one with --model",
         ),
         ("c.dng --model empty/bayer.onnx", "need a linear network"),
         ("a.dng --model empty/net.onnx", "need a Bayer network"),

@@ -19,7 +19,7 @@ fn folder() -> Scratch {
     let net = small_net(NetKind::Bayer).with_manifest(Manifest::new(NAME, ColourSpace::Camera).with_scale(1.0));
     let mut onnx = net.unwrap().to_onnx();
     // Nodes' names keep their lengths.
-    while let Some(at) = onnx.windows(4).position(|bytes| bytes == b"conv") {
+    while let Some(at) = onnx.windows(4).position(|bytes| bytes == b"down") {
         onnx[at..at + 4].copy_from_slice(b"\x1b[2J");
     }
     folder.write(format!("{NAME}.onnx"), &onnx);

@@ -12,6 +12,7 @@ use rawburn::train::{Checkpoint, Config, SensorNoise, TrainError, Trainer};
 use crate::engine::EngineArgs;
 use crate::interrupt::{INTERRUPTED, stop_on_interrupt};
 use crate::material::{DEFAULT, open_data, open_net};
+use crate::patterns;
 use crate::print::remark;
 
 #[derive(clap::Args)]
@@ -127,6 +128,6 @@ fn configuration(args: &Args, net: &Net, resumed: Option<Config>) -> Result<Conf
         remark!("{}: full_scale {full_scale:.0}, read {read:.2}, row {row:.2}, column {column:.2}", path.display());
         Ok(noise)
     };
-    config.noise = config.noise.fitted_to(&args.fit.iter().map(fit).collect::<Result<Vec<_>>>()?);
+    config.noise = config.noise.fitted_to(&patterns::expand(&args.fit).iter().map(fit).collect::<Result<Vec<_>>>()?);
     Ok(config)
 }

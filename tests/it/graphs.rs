@@ -189,6 +189,13 @@ fn an_unpadded_network_denoises_every_pixel() {
 }
 
 #[test]
+fn check_compares_a_map_whole_though_the_output_needs_only_its_middle() {
+    let cropping = "<int64[8] pads = {0, 0, -2, -2, 0, 0, -2, -2}> { bent = Tanh(x) y = Pad(bent, pads) }";
+    let Some(net) = from_text(cropping) else { return };
+    assert_eq!(Denoiser::<Cpu>::check(&net, &Options::new()).unwrap().first_wrong, None);
+}
+
+#[test]
 fn a_gated_block_is_one_step_and_other_nodes_are_marked() {
     let Some((gated, nafnet)) = architecture("gated_bayer").zip(architecture("nafnet")) else { return };
     for denoiser in fused_backends(&gated, &Options::new()) {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::functions::silu;
-use super::isa::{activate, load, mul_add, store};
+use super::isa::{activate, flush, load, mul_add, store};
 use super::lookahead::Lookahead;
 use super::map::{Map, Region, overlap};
 use super::matrix::{Product, ROW_STEP};
@@ -161,7 +161,7 @@ impl Epilogue<'_> {
                         let channel = line * block + dx;
                         let cells = values[channel / lanes * row.vector_stride..].chunks_exact(lanes);
                         for (pixels, cell) in pixels.chunks_exact_mut(block).zip(cells) {
-                            pixels[dx] = cell[channel % lanes];
+                            pixels[dx] = flush(cell[channel % lanes]);
                         }
                     }
                 }

@@ -29,6 +29,7 @@ use self::memory::{Spares, parallel_zeros};
 use self::pass::{Memory, Pass};
 use self::pool::WorkerPool;
 pub(crate) use self::pool::useful_threads;
+use self::regions::Regions;
 use self::weights::Lowered;
 use super::{DeviceError, Planes, Watcher};
 use crate::graph::{Net, Program};
@@ -61,7 +62,8 @@ impl CpuNet {
     }
 
     fn bytes(&self, sides: [usize; 2], kept: Region) -> u64 {
-        let pass = Pass::new(&self.lowered, sides, kept, pool::workers());
+        let regions = Regions::new(self.lowered.net.graph(), sides, kept);
+        let pass = Pass::new(&self.lowered, sides, regions, pool::workers());
         let output = self.lowered.net.output_shape(sides[0], sides[1])[0] * kept.height * kept.width;
         4 * (pass.map_floats + pass.scratch_floats() + output) as u64
     }
@@ -94,7 +96,11 @@ impl CpuNet {
         let mut values = parallel_zeros(channels * kept.height * kept.width)?;
         if !values.is_empty() {
             let workers = pool::workers();
-            let pass = Pass::new(&self.lowered, sides, kept, workers);
+            let regions = match watcher {
+                Some(Watcher::Maps(_)) => Regions::whole(net.graph(), sides),
+                _ => Regions::new(net.graph(), sides, kept),
+            };
+            let pass = Pass::new(&self.lowered, sides, regions, workers);
             let scratch_floats = pass.scratch_floats();
             self.spares.lend(scratch_floats + pass.map_floats, |workspace| {
                 let (scratch, maps) = workspace.split_at_mut(scratch_floats);

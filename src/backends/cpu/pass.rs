@@ -34,9 +34,9 @@ pub(super) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(net: &'a Lowered, sides: [usize; 2], output: Region, workers: usize) -> Self {
+    pub fn new(net: &'a Lowered, sides: [usize; 2], regions: Regions, workers: usize) -> Self {
         let (graph, lanes) = (net.net.graph(), net.lanes);
-        let (regions, mut maps) = (Regions::new(graph, sides, output), vec![None; graph.nodes().len()]);
+        let mut maps = vec![None; graph.nodes().len()];
         for (step, weights) in net.steps() {
             // Cells of these blocks that the output does not depend on may come out wrong, but never large.
             let blocks = regions.of(step.output).aligned(BLOCK, graph.sides(step.output, sides));

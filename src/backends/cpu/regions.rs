@@ -21,6 +21,12 @@ impl Regions {
         Self(needed.into_iter().flatten().collect())
     }
 
+    /// Every cell of every map, whether the output depends on it or not.
+    pub fn whole(graph: &Graph, sides: [usize; 2]) -> Self {
+        let maps = (0..graph.nodes().len()).map(|id| graph.sides(id, sides));
+        Self(maps.map(|[height, width]| Region::new(0..height, 0..width)).collect())
+    }
+
     pub fn of(&self, id: NodeId) -> Region {
         self.0[id]
     }

@@ -13,7 +13,7 @@ use rawburn::{Gpu, Options};
 
 const WIDTH: usize = 16;
 const NOISE: f64 = 0.1;
-const STEPS: usize = 60;
+const STEPS: usize = 300;
 
 /// A flat stack of gated blocks.
 #[derive(Module, Debug)]

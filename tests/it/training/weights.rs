@@ -1,11 +1,12 @@
 //! Networks as safetensors.
 
-use rawburn::{ModelError, Net, NetKind, RandomNet};
+use rawburn::{Cpu, Denoiser, ModelError, Net, NetKind, RandomNet};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
 use super::small_net;
 use crate::photos::fixtures::Scratch;
+use crate::support::noise;
 
 fn open(bytes: &[u8], kind: NetKind) -> Result<Net, ModelError> {
     Net::open(Scratch::new().write("any name", bytes), kind)
@@ -13,10 +14,21 @@ fn open(bytes: &[u8], kind: NetKind) -> Result<Net, ModelError> {
 
 #[test]
 fn a_network_comes_back_from_safetensors_as_it_was() {
-    for net in
-        [Net::shipped(), small_net(NetKind::Linear), RandomNet::new(NetKind::Bayer).widths(&[3]).build().unwrap()]
-    {
+    for net in [small_net(NetKind::Linear), RandomNet::new(NetKind::Bayer).widths(&[3]).build().unwrap()] {
         assert!(open(&net.to_safetensors(), net.kind()).unwrap().to_onnx() == net.to_onnx(), "{net:?}");
+    }
+}
+
+/// Version 1 has no place for the names that an ONNX file gave to nodes without weights, so the two files differ.
+#[test]
+fn an_imported_u_net_comes_back_from_safetensors_with_its_weights_and_its_answers() {
+    for net in [Net::shipped(), Net::shipped_linear()] {
+        let copy = open(&net.to_safetensors(), net.kind()).unwrap();
+        assert_eq!(copy.manifest(), net.manifest());
+        assert!(super::tensors(&copy) == super::tensors(&net), "{net:?}");
+        let input = noise(net.planes() * 32 * 32, 1);
+        let answer = |net: &Net| Denoiser::<Cpu>::new(net).unwrap().infer(&input, 32, 32).unwrap();
+        assert!(answer(&copy) == answer(&net), "{net:?}");
     }
 }
 

@@ -74,6 +74,12 @@ impl Isa {
             Self::Scalar => pulp::Scalar128b.vectorize(kernel),
         }
     }
+
+    /// The same for an `#[inline(always)]` closure of plain loops. The bound makes the closure an `FnOnce` alone: any
+    /// other kind is called through a shim that is not inlined, and so is compiled for the baseline.
+    pub fn run_loops(self, loops: impl FnOnce()) {
+        self.run(loops);
+    }
 }
 
 /// `a b + c`, in one instruction where there is one. (pulp's scalar version would call the C library.)

@@ -50,12 +50,12 @@ impl<'a> Launcher<'a> {
         runs.with_min_len(FEWEST_SHARED.div_ceil(RUN * grid.channels)).for_each(|(run, to)| {
             match op.kernel {
                 Kernel::Convolve { filter, transposed } => self.convolve(op, filter, transposed, run * RUN, to),
-                _ => self.isa.run(
+                _ => self.isa.run_loops(
                     #[inline(always)]
                     || self.fill(op, grid, run * RUN, to),
                 ),
             }
-            self.isa.run(
+            self.isa.run_loops(
                 #[inline(always)]
                 || self.finish(op, grid, run * RUN, to),
             );

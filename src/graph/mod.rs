@@ -28,7 +28,7 @@ pub(crate) use dag::{Graph, NodeId};
 pub use error::ModelError;
 pub use kind::NetKind;
 pub(crate) use kind::XTRANS_COLOURS;
-pub(crate) use lifetimes::Slots;
+pub(crate) use lifetimes::{Lifetimes, Slots};
 pub(crate) use linked::{Parameters, read_linked};
 pub use manifest::{ColourSpace, Manifest};
 pub use net::Net;

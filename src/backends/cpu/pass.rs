@@ -49,14 +49,12 @@ impl<'a> Pass<'a> {
                 maps[Graph::INPUT] = Some(Map::input(regions.of(Graph::INPUT)));
             }
         }
-        let mut offsets = vec![0];
-        for floats in net.slots.sizes(|id| maps[id].map_or(0, |map| map.floats())) {
-            offsets.push(offsets[offsets.len() - 1] + floats.next_multiple_of(LINE));
+        let mut map_floats = 0;
+        for (id, place) in net.lifetimes.places(|id| maps[id].map_or(0, |map| map.floats().next_multiple_of(LINE))) {
+            maps[id].iter_mut().for_each(|map| map.offset = place.start);
+            map_floats = map_floats.max(place.end);
         }
-        for (id, map) in maps.iter_mut().enumerate() {
-            map.iter_mut().for_each(|map| map.offset = offsets[net.slots.of(id)]);
-        }
-        Self { net, sides, regions, maps, workers, map_floats: offsets[offsets.len() - 1] }
+        Self { net, sides, regions, maps, workers, map_floats }
     }
 
     /// For all the workers together.

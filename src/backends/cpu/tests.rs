@@ -126,6 +126,13 @@ fn a_cropped_run_needs_no_more_memory_than_a_whole_one() {
 }
 
 #[test]
+fn the_default_budget_holds_a_tile_of_1024_cells() {
+    let cpu = CpuNet::new(&Net::shipped(), Net::shipped().program().clone()).unwrap();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    assert!(pool.install(|| cpu.bytes_per_tile(1024, 1024)) <= 512 << 20);
+}
+
+#[test]
 fn a_nan_or_an_infinity_anywhere_reaches_the_output() {
     let net = random(NetKind::Bayer, &[4, 8]).build().unwrap();
     for cpu in on_each_isa(&net) {

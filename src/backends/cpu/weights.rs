@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::matrix::Matrices;
 use super::winograd::{PATCH, POINTS, kernel_factors};
 use crate::backends::DeviceError;
-use crate::graph::{Conv, Dense, Graph, Net, Program, Role, Slots, Step, Window};
+use crate::graph::{Conv, Dense, Graph, Lifetimes, Net, Program, Role, Step, Window};
 
 /// Weights that are transformed at a time, so that the intermediate sums stay in the first-level cache.
 const CHUNK: usize = 256;
@@ -43,7 +43,7 @@ pub(super) struct Weights {
 pub(super) struct Lowered {
     pub net: Net,
     pub lanes: usize,
-    pub slots: Slots,
+    pub lifetimes: Lifetimes,
     program: Program,
     weights: Vec<Weights>,
 }
@@ -52,7 +52,7 @@ impl Lowered {
     pub fn new(net: &Net, program: Program, lanes: usize) -> Result<Self, DeviceError> {
         let weights =
             program.steps.par_iter().map(|step| Weights::new(net.graph(), step, lanes)).collect::<Result<_, _>>()?;
-        Ok(Self { net: net.clone(), lanes, slots: Slots::plan(net.graph(), &program, lanes, true), program, weights })
+        Ok(Self { net: net.clone(), lanes, lifetimes: Lifetimes::of(net.graph(), &program, true), program, weights })
     }
 
     pub fn steps(&self) -> impl DoubleEndedIterator<Item = (&Step, &Weights)> {

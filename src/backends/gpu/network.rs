@@ -34,7 +34,7 @@ impl Packed {
         };
         let launches =
             program.steps.par_iter().map(|step| Launch::new(graph, step, &scales, family, side_cells)).collect();
-        let slots = Slots::plan(graph, &program, family.layout().2, false);
+        let slots = Slots::plan(graph, &program, family.layout().2);
         Self { net: net.clone(), family, program, launches, slots, scales }
     }
 

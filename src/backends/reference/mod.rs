@@ -54,7 +54,7 @@ impl Reference {
     /// The network's graph with other weights, one for each of its convolutions.
     pub fn with_parameters(net: &Net, device: &Device, parameters: impl Iterator<Item = Parameters>) -> Self {
         let (parameters, slots) =
-            (net.graph().convs().map(|(id, _)| id).zip(parameters), Slots::plan(net.graph(), net.program(), 1, false));
+            (net.graph().convs().map(|(id, _)| id).zip(parameters), Slots::plan(net.graph(), net.program(), 1));
         Self { net: net.clone(), parameters: parameters.collect(), slots, device: device.clone() }
     }
 

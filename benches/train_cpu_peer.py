@@ -2,8 +2,8 @@
 """Times a training step of a gated Bayer network on the CPU, in rawburn and in PyTorch, for docs/training.md.
 
 Both take 32 crops of 96 cells in f32. rawburn's time is the whole step. PyTorch's is the two passes and the loss alone,
-on one batch, with no noise synthesis and no optimiser. Needs a release build of rawburn, PyTorch, onnx and Pillow, and
-a C++ compiler for torch.compile. The exit status is 1 if rawburn is the slower.
+on one batch, with no noise synthesis and no optimiser. Needs a release build of rawburn, tools/requirements.txt,
+PyTorch, and a C++ compiler for torch.compile. The exit status is 1 if rawburn is the slower.
 """
 
 import argparse
@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("photos", help="a folder of pictures to train on")
     parser.add_argument("model", type=existing, help="a gated Bayer network, as onnx/recipe/gated.py reads them")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     add_rawburn_flag(parser)
     args = parser.parse_args()
     torch.set_num_threads(args.threads)

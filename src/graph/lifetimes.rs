@@ -34,8 +34,8 @@ impl Lifetimes {
         Self(maps)
     }
 
-    /// Places each map in the first gap of one buffer that holds it. This is tighter than [`Slots`], since several small
-    /// maps can follow a large one.
+    /// Places each map in the first gap of one buffer that holds it. Unlike in [`Slots`], several small maps can
+    /// then follow a large one.
     pub fn places(&self, size: impl Fn(NodeId) -> usize) -> Vec<(NodeId, Range<usize>)> {
         // In the order of their places, each with its last launch.
         let mut alive: Vec<(Range<usize>, usize)> = Vec::new();

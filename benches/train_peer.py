@@ -54,7 +54,12 @@ def main() -> None:
     table(["A pass at side 1024", "ms"], [["rawburn bench", f"{bare:.3f}"], ["rawburn::nn", f"{forward:.3f}"]])
     report(
         [
-            Target("rawburn train's speed over PyTorch's", muon / ours, 0.8, at_least=True),
+            Target(
+                "rawburn train's speed over PyTorch's",
+                muon / ours,
+                1.0 if args.model == SHIPPED else 0.8,
+                at_least=True,
+            ),
             Target("That of Burn's Adam", adam / step, 0.5, at_least=True),
             Target("A pass through rawburn::nn, over rawburn bench", forward / bare, 1.15, at_least=False),
         ]

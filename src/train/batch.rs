@@ -3,6 +3,7 @@
 use burn::tensor::{Device, Tensor, TensorData};
 
 use super::data::HostBatch;
+use super::fused::loss_of_tensors;
 
 /// Added to a crop's mean squared error, so that a crop past 50 dB stops pulling.
 pub(super) const ERROR_FLOOR: f32 = 1e-5;
@@ -48,6 +49,12 @@ impl Batch {
     /// The mean logarithm of each crop's squared error in sRGB, so that a decibel counts the same at every noise level.
     /// The error of each colour's mean counts fourfold, which keeps levels true.
     pub fn loss(&self, answer: Tensor<4>) -> Tensor<1> {
+        let fused = loss_of_tensors(&answer, &self.clean_under(&answer), &self.to_display);
+        fused.unwrap_or_else(|| self.loss_unfused(answer))
+    }
+
+    /// The same in Burn's own operations, on any device.
+    pub(super) fn loss_unfused(&self, answer: Tensor<4>) -> Tensor<1> {
         let differences = self.differences(answer);
         let shifts = mean_square(differences.clone().mean_dim(2));
         (mean_square(differences) + shifts * SHIFT_WEIGHT + ERROR_FLOOR).log().mean()
@@ -60,11 +67,15 @@ impl Batch {
             let upper = (linear.clone().clamp_min(TOE).powf_scalar(1.0 / GAMMA) - 1.0) * UPPER_GAIN + 1.0;
             (linear.clone() * TOE_SLOPE).mask_where(linear.greater_equal_elem(TOE), upper)
         };
+        shown(answer.clone()) - shown(self.clean_under(&answer))
+    }
+
+    fn clean_under(&self, answer: &Tensor<4>) -> Tensor<4> {
         let (sides, mut clean) = (answer.dims(), self.clean.clone());
         for axis in [2, 3].into_iter().filter(|&axis| sides[axis] < self.clean.dims()[axis]) {
             clean = clean.narrow(axis, (self.clean.dims()[axis] - sides[axis]) / 2, sides[axis]);
         }
-        shown(answer) - shown(clean)
+        clean
     }
 }
 

@@ -1,5 +1,7 @@
 //! A network's two passes as one operation of Burn's, on tensors that stay where they are.
 
+#[cfg(feature = "train-pictures")]
+mod known;
 mod operation;
 mod passes;
 mod settled;
@@ -13,6 +15,8 @@ use burn::tensor::{DType, Tensor};
 
 use super::autodiff::Body;
 use super::reference::Reference;
+#[cfg(feature = "train-pictures")]
+pub(crate) use known::with_gradient;
 use passes::Passes;
 use settled::Settled;
 pub(crate) use weights::Weights;

@@ -25,7 +25,7 @@ pub(super) fn run(input: Tensor<1>, parameters: Tensor<1>, passes: Arc<Passes>) 
 }
 
 /// A backend that has the kernels.
-trait Served: Backend {
+pub(super) trait Served: Backend {
     fn wrap(primitive: FloatTensor<Self>) -> Tensor<1>;
     fn unwrap(tensor: Tensor<1>) -> FloatTensor<Self>;
 }

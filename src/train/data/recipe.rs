@@ -141,7 +141,7 @@ impl Recipe {
     }
 }
 
-const WORDS: usize = size_of::<Recipe>() / 4;
+pub const WORDS: usize = size_of::<Recipe>() / 4;
 
 #[cube]
 fn real(words: &[u32], at: usize) -> f32 {
@@ -154,7 +154,7 @@ fn read_rgb(words: &[u32], at: usize) -> Rgb {
 }
 
 #[cube]
-fn read_mix(words: &[u32], at: usize) -> Mix {
+pub fn read_mix(words: &[u32], at: usize) -> Mix {
     Mix { r: read_rgb(words, at), g: read_rgb(words, at + 3), b: read_rgb(words, at + 6) }
 }
 
@@ -163,17 +163,12 @@ fn read_ramp(words: &[u32], at: usize) -> Ramp {
     Ramp { start: real(words, at), across: real(words, at + 1), down: real(words, at + 2) }
 }
 
-#[cube]
-pub fn display_of(words: &[u32], index: usize) -> Mix {
-    read_mix(words, index * WORDS)
-}
-
 /// One of many recipes, from their bytes.
 #[cube]
 pub fn read_recipe(words: &[u32], index: usize) -> Recipe {
     let at = index * WORDS;
     Recipe {
-        to_display: display_of(words, index),
+        to_display: read_mix(words, at),
         to_network: read_mix(words, at + 9),
         first: words[at + 18],
         partner: words[at + 19],

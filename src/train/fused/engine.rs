@@ -5,14 +5,14 @@ use std::sync::Arc;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::loss::{self, AnswersLaunch, SUMS, TURNS};
+use super::loss::{self, Answers, Buffers};
 use super::muon::{FIRST_STATE, Muon, Operands};
 use super::teacher::Teacher;
 use crate::backends::autodiff::Wanted;
-use crate::backends::gpu::autodiff::launch::{UNITS, allocate, rows_of, scalars, units, upload};
+use crate::backends::gpu::autodiff::launch::{allocate, rows_of, scalars, units, upload};
 use crate::backends::gpu::autodiff::{GpuPasses, Workspace};
 use crate::backends::gpu::{Matrices, failure};
-use crate::train::data::recipe::{Recipe, read_recipe};
+use crate::train::data::recipe::{self, Recipe, read_recipe};
 use crate::train::data::synthesis::write_pixel;
 use crate::train::data::{HostBatch, PictureSet};
 use crate::train::engine::{Engine, Outcome, State, Step};
@@ -55,8 +55,9 @@ pub struct FusedEngine {
     momentum: Handle,
     noisy: Handle,
     clean: Handle,
-    /// The head's output, and then its gradient.
+    /// The head's output, and its gradient.
     heads: Handle,
+    slopes: Handle,
     sums: Handle,
     errors: Handle,
     losses: Handle,
@@ -97,7 +98,8 @@ impl FusedEngine {
                 noisy: planes(passes.plan.input_shape())?,
                 clean: planes([3, side, side])?,
                 heads: planes([3, height, width])?,
-                sums: allocate(client, 4 * SUMS * batch * (height * width).div_ceil(TURNS * UNITS))?,
+                slopes: planes([3, height, width])?,
+                sums: allocate(client, loss::sums_bytes(batch, height * width))?,
                 errors: allocate(client, 4 * batch)?,
                 losses: allocate(client, 4 * batch)?,
                 passes,
@@ -120,31 +122,30 @@ impl FusedEngine {
             "each member has a recipe"
         );
         self.passes.forward(client, &self.memory, &self.parameters, (noisy, body.roots), &self.heads)?;
-        let count = || rows_of((height * width).div_ceil(TURNS), batch);
-        let (side, factor) = (self.side, self.layout.head_factor);
-        let corner = (side - height) / 2 * side + (side - width) / 2;
-        let answers =
-            || AnswersLaunch::new(height * width, width, side, corner, first_recipe, factor, body.squares.into());
-        let [heads, clean, recipes, sums] =
-            [&self.heads, clean, recipes, &self.sums].map(|handle| move || scalars(handle));
-        let [state, errors, losses] = [&self.muon.state, &self.errors, &self.losses].map(scalars);
+        let Self { side, heads, slopes, sums, errors, losses, .. } = self;
+        let answers = Answers {
+            pixels: height * width,
+            width,
+            clean_pixels: side * side,
+            clean_width: *side,
+            corner: (side - height) / 2 * side + (side - width) / 2,
+            first_matrix: first_recipe * recipe::WORDS,
+            matrix_stride: recipe::WORDS,
+            factor: self.layout.head_factor,
+            squares: body.squares.into(),
+        };
+        let buffers = Buffers {
+            heads,
+            clean,
+            matrices: recipes,
+            scale: &self.muon.state,
+            sums,
+            gradient: slopes,
+            errors,
+            losses,
+        };
         // SAFETY: the caller's buffers were checked above, and the others were made for this shape.
-        unsafe {
-            loss::add_up::launch_unchecked(client, count(), units(), heads(), clean(), recipes(), sums(), answers());
-            loss::gradient::launch_unchecked(
-                client,
-                count(),
-                units(),
-                heads(),
-                clean(),
-                recipes(),
-                sums(),
-                state,
-                errors,
-                losses,
-                answers(),
-            );
-        }
+        unsafe { loss::score(client, batch, answers, &buffers) };
         Ok(())
     }
 
@@ -163,7 +164,7 @@ impl FusedEngine {
         }
         self.teacher.iter().try_for_each(|teacher| teacher.revise(client, &self.noisy, &self.clean))?;
         self.score(client, [&self.noisy, &self.clean, recipes], slot * batch)?;
-        self.passes.backward(client, &self.memory, &self.heads, &self.gradient)
+        self.passes.backward(client, &self.memory, &self.slopes, &self.gradient)
     }
 
     /// The set on the device, where it stays until another is asked for.

@@ -5,7 +5,9 @@ mod loss;
 mod muon;
 mod sums;
 mod teacher;
+mod tensors;
 #[cfg(test)]
 mod tests;
 
 pub(super) use engine::FusedEngine;
+pub(super) use tensors::loss_of_tensors;

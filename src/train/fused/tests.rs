@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use burn::tensor::{Device, Tensor};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::FusedEngine;
+use super::{FusedEngine, loss_of_tensors};
 use crate::backends::gpu::tests::awkward_matrices;
 use crate::backends::reference::ndarray_device;
 use crate::train::engine::{Engine, Step};
@@ -18,6 +19,30 @@ use crate::{NetKind, RandomNet};
 /// The norm of the difference, as a share of the expected norm.
 fn distance(actual: &[f32], expected: &[f32]) -> f32 {
     norm(&actual.iter().zip(expected).map(|(a, b)| a - b).collect::<Vec<_>>()) / norm(expected)
+}
+
+#[test]
+fn the_loss_of_tensors_has_the_value_and_the_gradient_of_burns_operations() {
+    let Some((gpu, _, _turn)) = awkward_matrices() else { return };
+    let (net, config) = (
+        RandomNet::new(NetKind::Bayer).widths(&[8]).build().unwrap(),
+        Config { batch: 3, crop: 24, ..Config::default() },
+    );
+    let mut sampler = Sampler::new(&Dataset::drawn(4), &net, &config).unwrap();
+    let mut outcome = |device: Device| {
+        let batch = sampler.training(0, &device.clone().autodiff());
+        let answer = (batch.clean.clone() * 0.9 - 0.002).require_grad();
+        let is_fused = |clean: &Tensor<4>| loss_of_tensors(&answer, clean, &batch.to_display).is_some();
+        assert_eq!(is_fused(&batch.clean), device != ndarray_device());
+        assert!(!is_fused(&answer), "a target that learns needs a gradient too");
+        // Not square, not the whole crop, and not a whole number of cubes.
+        let loss = batch.loss(answer.clone().narrow(2, 1, 46).narrow(3, 4, 40)) * 3.0;
+        let gradient = answer.grad(&loss.backward()).unwrap().try_into_vec_as::<f32>().unwrap();
+        (loss.into_scalar::<f32>(), gradient)
+    };
+    let [(loss, gradient), (expected_loss, expected)] = [outcome(gpu.burn_device()), outcome(ndarray_device())];
+    assert!((loss - expected_loss).abs() < 1e-3, "{loss} against {expected_loss}");
+    assert!(distance(&gradient, &expected) < 1e-3, "{}", distance(&gradient, &expected));
 }
 
 #[test]

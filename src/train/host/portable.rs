@@ -35,7 +35,7 @@ impl Arithmetic for BurnOperations {
         let (device, matrices) = (self.device.clone().autodiff(), self.layout.matrices(&self.frozen));
         let module = Trainable::with_parameters(&self.layout, parameters, &device).frozen_where(&self.frozen);
         let batch = Batch::new(batch, &device);
-        let loss = batch.loss(module.forward_unfused(batch.noisy.clone()));
+        let loss = batch.loss_unfused(module.forward_unfused(batch.noisy.clone()));
         let (gradients, mut whole) = (module.gradients(&loss), vec![0.0; self.layout.len()]);
         assert_eq!(gradients.len(), matrices.len(), "all that learns has a gradient");
         for ((range, _), gradient) in matrices.into_iter().zip(gradients) {

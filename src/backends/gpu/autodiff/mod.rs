@@ -19,3 +19,5 @@ mod workspace;
 
 pub(crate) use pass::GpuPasses;
 pub(crate) use workspace::Workspace;
+#[cfg(feature = "train-pictures")]
+pub(crate) use {pass::MOST_CUBES, tensors::contiguous, tensors::unwritten};

@@ -20,7 +20,7 @@ use crate::backends::autodiff::{Body, Function, Kernel, Launch, MapId, Op, Plan,
 use crate::backends::gpu::Matrices;
 
 /// Vulkan's least bound on the cubes along one axis.
-const MOST_CUBES: usize = 65_535;
+pub const MOST_CUBES: usize = 65_535;
 
 /// A plan with its tables on a device.
 #[derive(Debug)]

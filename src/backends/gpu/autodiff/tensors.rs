@@ -13,15 +13,16 @@ use crate::backends::gpu::tensors::raw;
 /// The answer's gradient is scaled to this peak, which leaves it room to grow a thousandfold in f16.
 const GRADIENT_PEAK: f32 = 64.0;
 
-fn contiguous(tensor: Tensor<1>) -> CubeTensor {
-    let flat = raw(tensor).expect("the passes were made for its device");
+/// The memory of a tensor on a wgpu device, without autodiff.
+pub fn contiguous(tensor: Tensor<1>) -> CubeTensor {
+    let flat = raw(tensor).expect("it is on a wgpu device");
     if flat.is_contiguous() { flat } else { flat.copy() }
 }
 
 /// A tensor for a kernel to fill, with its memory. It is flat, since Burn may pad the rows of anything else.
-fn unwritten(values: usize, device: &Device) -> (Tensor<1>, CubeTensor) {
+pub fn unwritten(values: usize, device: &Device) -> (Tensor<1>, CubeTensor) {
     let tensor = Tensor::<1>::empty([values], (device, DType::F32));
-    (tensor.clone(), raw(tensor).expect("the passes were made for its device"))
+    (tensor.clone(), raw(tensor).expect("it is on a wgpu device"))
 }
 
 /// Burn's operations have no way to fail, and its own panic here.

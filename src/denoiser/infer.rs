@@ -2,10 +2,7 @@
 
 use super::Denoiser;
 use crate::backends::{Planes, peak};
-use crate::{Backend, DeviceError, Error, NetKind};
-
-/// Release 0.1's linear model took any multiple of this, and today's takes every other. The rest are padded.
-const FIRST_LINEAR_GRID: usize = 16;
+use crate::{Backend, DeviceError, Error};
 
 /// Cut to these sides, or with its last row and column repeated up to them.
 fn with_sides(planes: Planes, [height, width]: [usize; 2]) -> Planes {
@@ -28,7 +25,7 @@ impl<B: Backend> Denoiser<B> {
     /// [`Net::grid_cells`]: crate::Net::grid_cells
     /// [`Net::output_shape`]: crate::Net::output_shape
     pub fn infer(&self, input: &[f32], height: usize, width: usize) -> Result<Vec<f32>, Error> {
-        let sides = [height, width].map(|side| self.padded_side(side));
+        let sides = [height, width].map(|side| self.net().padded_side(side));
         self.check_sides(sides[0], sides[1])?;
         let [_, rows, columns] = self.net().output_shape(height, width);
         let channels = self.net().planes();
@@ -52,13 +49,6 @@ impl<B: Backend> Denoiser<B> {
             })?);
         }
         Ok(output)
-    }
-
-    /// A side as the network is given it.
-    pub(super) fn padded_side(&self, side: usize) -> usize {
-        let (net, grid) = (self.net(), 2 * FIRST_LINEAR_GRID);
-        let is_halfway = net.kind() == NetKind::Linear && net.grid_cells() == grid && side % grid == FIRST_LINEAR_GRID;
-        if is_halfway { side.saturating_add(FIRST_LINEAR_GRID) } else { side }
     }
 
     /// Refuses sides that the bare network cannot take.

@@ -41,7 +41,7 @@ pub struct LayerTime {
 impl<B: Backend> Denoiser<B> {
     /// Times the bare network on a square of random data that is already on the device. This takes some seconds.
     pub fn time(&self, side_cells: usize) -> Result<Timing, Error> {
-        let side_cells = self.padded_side(side_cells);
+        let side_cells = self.net().padded_side(side_cells);
         self.check_sides(side_cells, side_cells)?;
         let net = self.net();
         let input = Planes::noise(net.planes(), side_cells, side_cells)?;

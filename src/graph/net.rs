@@ -94,6 +94,13 @@ impl Net {
         cells.is_multiple_of(self.grid_cells()) && cells >= self.analysis().smallest_side
     }
 
+    /// The side that stands in for one that is asked for. Release 0.1's linear model took any multiple of 16, and
+    /// today's takes every other, so the rest are rounded up.
+    pub(crate) fn padded_side(&self, cells: usize) -> usize {
+        let is_halfway = self.kind() == NetKind::Linear && self.grid_cells() == 32 && cells % 32 == 16;
+        if is_halfway { cells.saturating_add(16) } else { cells }
+    }
+
     /// Tells networks apart by what they compute, whatever they and their nodes are called.
     pub(crate) fn checksum(&self) -> u32 {
         *self.lowered.checksum.get_or_init(|| {

@@ -14,7 +14,7 @@ use crate::Net;
 /// Of the stored form. New fields need no new version; a changed meaning does.
 const VERSION: u32 = 1;
 const LARGEST_FILE: u64 = 1 << 20;
-/// In one batch: 28 times the default, whose maps and gradients take 0.5 GB with the shipped network.
+/// In one batch: 28 times the default.
 const MOST_CELLS: usize = 1 << 23;
 /// The pixels of that many Bayer cells.
 const MOST_PIXELS: usize = 4 * MOST_CELLS;
@@ -166,17 +166,18 @@ impl Config {
         self.noise.check()
     }
 
-    /// As [`check`](Self::check), and that the network takes the crop.
-    pub(super) fn check_for(&self, net: &Net) -> Result<()> {
+    /// Checks it, and gives it with the crop that the network is given.
+    pub(super) fn suited_to(&self, net: &Net) -> Result<Self> {
         self.check()?;
         let (crop, grid, least) = (self.crop, net.grid_cells(), net.analysis().smallest_side);
-        if !net.takes_side(crop) {
+        if !net.takes_side(net.padded_side(crop)) {
             let cause = format!("crop is {crop}; this network needs a multiple of {grid}, from {least} up");
             return Err(TrainError::config(cause));
         }
         let cell = net.kind().cell_side();
         let name = format!("with cells of {cell} x {cell} pixels, batch x crop x crop");
-        within(&name, self.batch * crop * crop, 1..=MOST_PIXELS / (cell * cell))
+        within(&name, self.batch * crop * crop, 1..=MOST_PIXELS / (cell * cell))?;
+        Ok(Self { crop: net.padded_side(crop), ..self.clone() })
     }
 
     /// The rate of the step that follows `done` steps.

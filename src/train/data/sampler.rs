@@ -77,14 +77,14 @@ pub struct Sampler {
 impl Sampler {
     /// Checks that the data, the network and the settings suit each other.
     pub fn new(data: &Dataset, net: &Net, config: &Config) -> Result<Self> {
-        config.check_for(net)?;
+        let config = config.suited_to(net)?;
         let (kind, space) = (net.kind(), net.manifest().colour_space);
         if data.files() < 2 {
             return Err(TrainError::data("training needs two pictures or pairs at least, since one is held out"));
         }
         data.check_for(net)?;
         let demosaics = kind == NetKind::Linear && !data.is_paired();
-        let source = Source { set: data.set.clone(), config: config.clone(), kind, space, demosaics };
+        let source = Source { set: data.set.clone(), config, kind, space, demosaics };
         Ok(Self { source, round: None, coming: None })
     }
 

@@ -1,7 +1,7 @@
 //! The batches that each kind of network is given.
 
-use rawburn::train::{Batch, Config, Dataset, Evaluation, Sampler, Trainable};
-use rawburn::{Cpu, Denoiser, Net, NetKind, XTrans};
+use rawburn::train::{Batch, Config, Dataset, Evaluation, Sampler, Trainable, Trainer};
+use rawburn::{BackendKind, Cpu, Denoiser, Net, NetKind, Options, XTrans};
 
 use super::raws::pairs;
 use super::{DRAWN, small_config, small_net};
@@ -91,6 +91,20 @@ fn the_crop_and_the_pairs_must_suit_the_network() {
     (config.batch, config.crop) = (128, 96);
     let error = Sampler::new(&DRAWN, &net, &config).unwrap_err();
     assert!(error.to_string().contains("cells of 6 x 6 pixels"), "{error}");
+}
+
+#[test]
+fn the_linear_model_takes_every_crop_that_the_first_release_took() {
+    let (net, mut config) = (Net::shipped_linear(), small_config(1));
+    for (crop, side) in [(16, 32), (32, 32), (48, 64)] {
+        config.crop = crop;
+        assert_eq!(batch(&DRAWN, &net, &config, 0).noisy.dims(), [config.batch, 3, side, side]);
+    }
+    config.crop = 24;
+    assert!(Sampler::new(&DRAWN, &net, &config).unwrap_err().to_string().contains("a multiple of 32"));
+    config.crop = 16;
+    let mut trainer = Trainer::new(&net, &DRAWN, &config, &Options::new().backend(BackendKind::Cpu)).unwrap();
+    assert!(trainer.validate().unwrap() > 10.0);
 }
 
 #[test]

@@ -5,12 +5,14 @@
     reshape.py OUT.onnx --from SMALL.onnx --widths ... --blocks ...    larger, with about the same answers
     reshape.py OUT.onnx --from BAYER.onnx --sensor xtrans              the same body, for another sensor
     reshape.py OUT.onnx --from TRAINED.onnx                            the same network, in f16
+    reshape.py OUT.onnx --from TRAINED.onnx --average EARLIER.onnx     the mean of two stages of its training
 
 Needs tools/requirements.txt.
 """
 
 import argparse
 import itertools
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -77,6 +79,18 @@ def grown(net: UNet, widths: list[int], blocks: list[int]) -> UNet:
     return UNet(padded(net.first, widths[0], BAYER), stages, links, padded(net.head, 12, widths[0]))
 
 
+def averaged(one: UNet, other: UNet) -> UNet:
+    def means(these: Iterable[Array], those: Iterable[Array]) -> list[Array]:
+        return [(a + b) / 2 for a, b in zip(these, those, strict=True)]
+
+    def stage(these: list[Block], those: list[Block]) -> list[Block]:
+        return [(both, mix) for both, mix in itertools.starmap(means, zip(these, those, strict=True))]
+
+    first, head = means([one.first, one.head], [other.first, other.head])
+    stages = list(itertools.starmap(stage, zip(one.stages, other.stages, strict=True)))
+    return UNet(first, stages, means(one.links, other.links), head)
+
+
 def for_linear(net: UNet) -> UNet:
     """It begins by reading only the colour that a Bayer sensor has at each pixel."""
     first = np.zeros((len(net.first), LINEAR, 3, 3), np.float32)
@@ -106,11 +120,14 @@ if __name__ == "__main__":
     parser.add_argument("--from", dest="source", type=Path)
     parser.add_argument("--widths", type=int, nargs="+", help="the channels of each level, from the top")
     parser.add_argument("--blocks", type=int, nargs="+", help="those of each stage, down and up again")
+    parser.add_argument("--average", type=Path, help="a network of the same shape")
     parser.add_argument("--sensor", choices=["xtrans", "linear"])
     args = parser.parse_args()
     if bool(args.widths) != bool(args.blocks) or not (args.widths or args.source):
         parser.error("give --from, or --widths with --blocks, or all three")
     made = UNet.read(args.source) if args.source else from_nothing(args.widths, args.blocks)
+    if args.average:
+        made = averaged(made, UNet.read(args.average))
     if args.source and args.widths:
         made = grown(made, args.widths, args.blocks)
     if args.sensor:

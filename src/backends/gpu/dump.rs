@@ -1,5 +1,6 @@
 //! Writing kernels into a folder, for bug reports and validators.
 
+use std::cell::Cell;
 use std::path::Path;
 
 use cubecl::prelude::*;
@@ -8,6 +9,15 @@ use cubecl::{CompilationError, Compiler, WgpuCompilationOptions, define_kernel};
 use cubecl_server::kernel::CompiledKernel;
 
 use super::compiler::Intercepting;
+
+thread_local! {
+    static IS_TRANSLATING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether the kernel that is being expanded was launched for another language, and is now wanted as WGSL.
+pub(super) fn is_translating() -> bool {
+    IS_TRANSLATING.get()
+}
 
 pub(super) fn write(
     folder: &Path,
@@ -32,7 +42,10 @@ pub(super) fn write(
     // What DirectX 12 would be given, so that any machine can check it.
     let has_matrices = ["CooperativeMatrix", "simdgroup_multiply"].iter().any(|word| compiled.source.contains(word));
     if !is_wgsl && !has_matrices {
-        write("wgsl", WgslCompiler.compile(define_kernel(kernel)?, options)?.to_string().as_bytes())?;
+        IS_TRANSLATING.set(true);
+        let definition = define_kernel(kernel);
+        IS_TRANSLATING.set(false);
+        write("wgsl", WgslCompiler.compile(definition?, options)?.to_string().as_bytes())?;
     }
     Ok(())
 }

@@ -5,6 +5,8 @@ use crate::graph::Role;
 
 /// With two quads of outputs, this is as many sums as fit in registers.
 const PIXELS_PER_UNIT: usize = 8;
+/// A sum in f16 takes a second register, for its run.
+const PIXELS_IN_F16: usize = 4;
 
 /// A step with fewer units than this leaves a large GPU idle, so each unit takes one quad of outputs, not two.
 const ENOUGH_UNITS: usize = 16384;
@@ -15,8 +17,10 @@ pub(super) const GATED_ROWS: usize = 2;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::backends::gpu) struct Blueprint {
     pub role: Role,
-    /// Whether maps, weights and products are f16.
+    /// Whether maps and weights are f16.
     pub half: bool,
+    /// Whether those weights are loaded as u32, eight at a time. naga cannot make f16 of that, so WGSL has no such form.
+    pub words: bool,
     pub residual: bool,
     pub rows: usize,
     /// 2 for a step that pools, or else 1.
@@ -41,7 +45,13 @@ impl Blueprint {
             _ => (2, [16, 4, 2]),
         };
         let residual = role == Role::Plain && sizes.residual != 0.0;
-        Self { role, half, residual, rows: PIXELS_PER_UNIT / columns, columns, quads, cell, dim }
+        let rows = if half { PIXELS_IN_F16 } else { PIXELS_PER_UNIT } / columns;
+        Self { role, half, words: false, residual, rows, columns, quads, cell, dim }
+    }
+
+    /// Whether products are added in f16. At the network's two ends that would add two thirds to the error, and save little.
+    pub fn has_runs(&self) -> bool {
+        self.half && !matches!(self.role, Role::First | Role::Head)
     }
 
     /// A unit's quads of sums.

@@ -3,12 +3,13 @@
 use cubecl::prelude::*;
 
 use super::blueprint::{Blueprint, GATED_ROWS};
-use super::kernels::{Window, activate, convolve, group, load, window};
-use super::sums::{Held, Quad, biased, end_run, spread, totals};
+use super::kernels::{Window, activate, convolve, group, window};
+use super::sums::{Held, Quad, biased, end_run, spread};
+use super::weights::{Weights, load};
 use crate::backends::gpu::launch::{Along, Sizes, source, spread_answer, target};
 use crate::graph::Role;
 
-/// Under any window, a chain is one quad's four products, and a run has this many.
+/// Under any window, a run has this many quads of one tap.
 const RUN_QUADS: usize = 8;
 
 /// A unit's sums under any window.
@@ -16,7 +17,7 @@ const RUN_QUADS: usize = 8;
 #[allow(clippy::too_many_arguments)]
 fn gather<F: Float>(
     input: &[Held<F>],
-    weights: &[Held<F>],
+    weights: &Weights<F>,
     biases: &[Quad],
     at: &Window,
     group: usize,
@@ -30,7 +31,7 @@ fn gather<F: Float>(
     for tap in 0..taps {
         let (dy, x) = (tap % down.kernel, source(across, at.x, tap / down.kernel));
         for quad in 0..quads {
-            let filter = load::<F>(weights, ((group * quads + quad) * taps + tap) * count, count);
+            let filter = load::<F>(weights, ((group * quads + quad) * taps + tap) * count, count, plan);
             #[unroll]
             for row in 0..comptime![plan.rows] {
                 let y = source(down, at.y + row, dy);
@@ -40,12 +41,12 @@ fn gather<F: Float>(
                 }
                 spread::<F>(&mut sums, pixel, &filter, row, 0usize, 1usize, 1usize, plan);
             }
-            if comptime![plan.half] && (quad % RUN_QUADS == RUN_QUADS - 1 || quad + 1 == quads) {
+            if comptime![plan.has_runs()] && (quad % RUN_QUADS == RUN_QUADS - 1 || quad + 1 == quads) {
                 end_run::<F>(&mut sums, plan);
             }
         }
     }
-    totals::<F>(&sums, plan)
+    sums.wide
 }
 
 #[cube]
@@ -58,7 +59,7 @@ fn add_scaled<F: Float>(value: Quad, residual: Held<F>, sizes: &Sizes) -> Quad {
 #[allow(clippy::too_many_arguments)]
 pub(super) fn general<F: Float>(
     input: &[Held<F>],
-    weights: &[Held<F>],
+    weights: Weights<F>,
     biases: &[Quad],
     output: &mut [Held<F>],
     residual: &[Held<F>],
@@ -70,9 +71,9 @@ pub(super) fn general<F: Float>(
     let (at, group) = (window(&sizes, plan), group());
     if group * comptime![4 * plan.quads] < sizes.outputs {
         let sums = if comptime![plan.role == Role::Plain] {
-            convolve::<F>(input, weights, biases, &at, group, sizes.inputs / 4, plan)
+            convolve::<F>(input, &weights, biases, &at, group, sizes.inputs / 4, plan)
         } else {
-            gather::<F>(input, weights, biases, &at, group, sizes.inputs / 4, &down, &across, plan)
+            gather::<F>(input, &weights, biases, &at, group, sizes.inputs / 4, &down, &across, plan)
         };
         let quads = sizes.outputs / (4 * down.block * across.block);
         let (phase, first) = (group * comptime![plan.quads] / quads, group * comptime![plan.quads] % quads);
@@ -99,7 +100,7 @@ pub(super) fn general<F: Float>(
 #[allow(clippy::too_many_arguments)]
 pub(super) fn head<F: Float>(
     input: &[Held<F>],
-    weights: &[Held<F>],
+    weights: Weights<F>,
     biases: &[Quad],
     output: &mut [f32],
     sizes: Sizes,
@@ -110,7 +111,7 @@ pub(super) fn head<F: Float>(
     let (at, group) = (window(&sizes, plan), group());
     let count = comptime![4 * plan.quads];
     if group * count < sizes.outputs {
-        let sums = gather::<F>(input, weights, biases, &at, group, sizes.inputs / 4, &down, &across, plan);
+        let sums = gather::<F>(input, &weights, biases, &at, group, sizes.inputs / 4, &down, &across, plan);
         #[unroll]
         for index in 0..comptime![plan.rows * count] {
             let value = sums[comptime![index / 4]].extract(comptime![index % 4]);
@@ -125,7 +126,7 @@ pub(super) fn head<F: Float>(
 #[cube(launch_unchecked)]
 pub(super) fn gated<F: Float>(
     input: &[Held<F>],
-    weights: &[Held<F>],
+    weights: Weights<F>,
     biases: &[Quad],
     output: &mut [Held<F>],
     sizes: Sizes,
@@ -134,9 +135,10 @@ pub(super) fn gated<F: Float>(
     let (groups, pixels) = comptime![(plan.dim[2], plan.dim[0] * plan.dim[1])];
     let mut squares = Shared::<[f32]>::new_slice(comptime![GATED_ROWS * groups * pixels]);
     let mut products = Shared::<[Held<F>]>::new_slice(comptime![GATED_ROWS * groups * pixels]);
-    let (at, group, pixel) =
-        (window(&sizes, plan), UNIT_POS_Z as usize, (UNIT_POS_Y * CUBE_DIM_X + UNIT_POS_X) as usize);
-    let sums = convolve::<F>(input, weights, biases, &at, group, sizes.inputs / 4, plan);
+    let (at, pixel) = (window(&sizes, plan), (UNIT_POS_Y * CUBE_DIM_X + UNIT_POS_X) as usize);
+    // A lone group is 0 either way. Were it a constant, AMD's compiler would hold its weights in scalar registers, and spill.
+    let group = if comptime![groups > 1] { UNIT_POS_Z as usize } else { min(pixel, sizes.outputs / 8 - 1) };
+    let sums = convolve::<F>(input, &weights, biases, &at, group, sizes.inputs / 4, plan);
     let (mix_plan, mix_at) =
         (comptime![plan.of_gated_rows()], comptime![groups * groups * 144] + group * comptime![8 * groups]);
     #[unroll]
@@ -165,7 +167,7 @@ pub(super) fn gated<F: Float>(
         let mut mixed = biased::<F>(biases, 2 * (groups + group), mix_plan);
         // With a constant count, AMD's compiler unrolls this, keeps every weight from turn to turn, and spills.
         for other in 0..sizes.outputs / 8 {
-            let filter = load::<F>(weights, mix_at + 8 * other, 8usize);
+            let filter = load::<F>(&weights, mix_at + 8 * other, 8usize, plan);
             #[unroll]
             for row in 0..GATED_ROWS {
                 spread::<F>(
@@ -181,7 +183,7 @@ pub(super) fn gated<F: Float>(
             }
         }
         end_run::<F>(&mut mixed, mix_plan);
-        let added = totals::<F>(&mixed, mix_plan);
+        let added = mixed.wide;
         #[unroll]
         for index in 0..comptime![2 * GATED_ROWS] {
             let y = at.y + comptime![turn * GATED_ROWS + index / 2];

@@ -6,7 +6,8 @@
 use cubecl::prelude::*;
 
 use super::blueprint::Blueprint;
-use super::sums::{Held, Quad, Sums, biased, end_run, spread, totals};
+use super::sums::{Held, Quad, Sums, biased, end_run, spread};
+use super::weights::{Weights, load};
 use crate::backends::gpu::launch::{Sizes, input_pixel, write_answer};
 use crate::graph::Role;
 
@@ -17,16 +18,6 @@ pub(super) struct Window {
     width: usize,
     pub y: usize,
     pub x: usize,
-}
-
-#[cube]
-pub(super) fn load<F: Float>(values: &[Held<F>], at: usize, #[comptime] count: usize) -> Array<Held<F>> {
-    let mut loaded = Array::<Held<F>>::new(count);
-    #[unroll]
-    for index in 0..count {
-        loaded[index] = values[at + index];
-    }
-    loaded
 }
 
 /// Adds `count` quads of a map under `side` x `side` taps, for pixels that are `step` apart.
@@ -40,20 +31,21 @@ fn accumulate<F: Float>(
     window: &Window,
     quads: usize,
     count: usize,
-    weights: &[Held<F>],
+    weights: &Weights<F>,
     weights_at: usize,
     #[comptime] side: usize,
     #[comptime] step: usize,
     #[comptime] plan: Blueprint,
 ) {
     let tap_count = comptime![side * 4 * plan.quads];
-    // A pass is one column of taps on one quad. In f16, a quad's passes make a run.
-    let passes = comptime![if plan.half { side } else { 1usize }];
+    // A pass is one column of taps on one quad. A quad's passes make a run.
+    let passes = comptime![if plan.has_runs() { side } else { 1usize }];
     for round in 0..count * comptime![side / passes] {
         #[unroll]
         for turn in 0..passes {
-            let (quad, dx) = if comptime![plan.half] { (round, turn.runtime()) } else { (round / side, round % side) };
-            let taps = load::<F>(weights, weights_at + (round * passes + turn) * tap_count, tap_count);
+            let (quad, dx) =
+                if comptime![plan.has_runs()] { (round, turn.runtime()) } else { (round / side, round % side) };
+            let taps = load::<F>(weights, weights_at + (round * passes + turn) * tap_count, tap_count, plan);
             #[unroll]
             for column in 0..comptime![plan.columns] {
                 // Above and left of the map these wrap round, and so compare as outside too.
@@ -124,7 +116,7 @@ fn write<F: Float>(
 #[cube(launch_unchecked)]
 pub(super) fn first<F: Float>(
     input: &[f32],
-    weights: &[Held<F>],
+    weights: Weights<F>,
     biases: &[Quad],
     output: &mut [Held<F>],
     sizes: Sizes,
@@ -135,7 +127,7 @@ pub(super) fn first<F: Float>(
         let mut sums = biased::<F>(biases, group * comptime![plan.quads], plan);
         let tap_count = comptime![12 * plan.quads];
         for dx in 0..3usize {
-            let taps = load::<F>(weights, (group * 3 + dx) * tap_count, tap_count);
+            let taps = load::<F>(&weights, (group * 3 + dx) * tap_count, tap_count, plan);
             #[unroll]
             for row in 0..comptime![plan.rows + 2] {
                 let pixel = input_pixel(input, &sizes, window.y + row - 1, window.x + dx - 1, 0);
@@ -143,14 +135,14 @@ pub(super) fn first<F: Float>(
             }
         }
         end_run::<F>(&mut sums, plan);
-        write::<F>(&totals::<F>(&sums, plan), output, &window, group, sizes.slope, plan);
+        write::<F>(&sums.wide, output, &window, group, sizes.slope, plan);
     }
 }
 
 #[cube]
 pub(super) fn convolve<F: Float>(
     input: &[Held<F>],
-    weights: &[Held<F>],
+    weights: &Weights<F>,
     biases: &[Quad],
     window: &Window,
     group: usize,
@@ -160,14 +152,14 @@ pub(super) fn convolve<F: Float>(
     let mut sums = biased::<F>(biases, group * comptime![plan.quads], plan);
     let weights_at = group * quads * comptime![36 * plan.quads];
     accumulate::<F>(&mut sums, input, window, quads, quads, weights, weights_at, 3usize, 1usize, plan);
-    totals::<F>(&sums, plan)
+    sums.wide
 }
 
 /// A 3x3 convolution of one map. A unit of two columns also pools.
 #[cube(launch_unchecked)]
 pub(super) fn plain<F: Float>(
     input: &[Held<F>],
-    weights: &[Held<F>],
+    weights: Weights<F>,
     biases: &[Quad],
     output: &mut [Held<F>],
     pooled: &mut [Held<F>],
@@ -176,7 +168,7 @@ pub(super) fn plain<F: Float>(
 ) {
     let (window, group) = (window(&sizes, plan), group());
     if group * comptime![4 * plan.quads] < sizes.outputs {
-        let sums = convolve::<F>(input, weights, biases, &window, group, sizes.inputs / 4, plan);
+        let sums = convolve::<F>(input, &weights, biases, &window, group, sizes.inputs / 4, plan);
         write::<F>(&sums, output, &window, group, sizes.slope, plan);
         if comptime![plan.columns == 2] {
             let quads = comptime![plan.quads];
@@ -197,7 +189,7 @@ pub(super) fn plain<F: Float>(
 #[cube(launch_unchecked)]
 pub(super) fn merge<F: Float>(
     skip: &[Held<F>],
-    weights: &[Held<F>],
+    weights: Weights<F>,
     biases: &[Quad],
     output: &mut [Held<F>],
     low: &mut [Held<F>],
@@ -214,11 +206,11 @@ pub(super) fn merge<F: Float>(
         let mut sums = biased::<F>(biases, bias_at, plan);
 
         let large = Window { height: at.height, width: at.width, y: 2 * at.y + phase / 2, x: 2 * at.x + phase % 2 };
-        accumulate::<F>(&mut sums, skip, &large, quads, quads, weights, weights_at, 3usize, 2usize, plan);
+        accumulate::<F>(&mut sums, skip, &large, quads, quads, &weights, weights_at, 3usize, 2usize, plan);
         let small = Window { height: at.height / 2, width: at.width / 2, y: at.y + phase / 2, x: at.x + phase % 2 };
         let (count, weights_at) = (low_quads + sizes.up_bias as usize, weights_at + skip_count + phase * phase_count);
-        accumulate::<F>(&mut sums, &*low, &small, low_quads, count, weights, weights_at, 2usize, 1usize, plan);
-        write::<F>(&totals::<F>(&sums, plan), output, &large, group, sizes.slope, plan);
+        accumulate::<F>(&mut sums, &*low, &small, low_quads, count, &weights, weights_at, 2usize, 1usize, plan);
+        write::<F>(&sums.wide, output, &large, group, sizes.slope, plan);
     }
 }
 
@@ -226,7 +218,7 @@ pub(super) fn merge<F: Float>(
 #[cube(launch_unchecked)]
 pub(super) fn last<F: Float>(
     input: &[Held<F>],
-    weights: &[Held<F>],
+    weights: Weights<F>,
     biases: &[Quad],
     output: &mut [f32],
     sizes: Sizes,
@@ -238,11 +230,11 @@ pub(super) fn last<F: Float>(
     let head_at = sizes.outputs * sizes.inputs * 9 / 4;
     let mut head = biased::<F>(biases, sizes.outputs / 4, head_plan);
     for group in 0..sizes.outputs / comptime![4 * plan.quads] {
-        let sums = convolve::<F>(input, weights, biases, &window, group, sizes.inputs / 4, plan);
+        let sums = convolve::<F>(input, &weights, biases, &window, group, sizes.inputs / 4, plan);
         #[unroll]
         for quad in 0..comptime![plan.quads] {
             let at = head_at + (group * comptime![plan.quads] + quad) * comptime![4 * head_quads];
-            let taps = load::<F>(weights, at, comptime![4 * head_quads]);
+            let taps = load::<F>(&weights, at, comptime![4 * head_quads], plan);
             #[unroll]
             for row in 0..comptime![plan.rows] {
                 let pixel = activate(sums[comptime![row * plan.quads + quad]], sizes.slope);
@@ -251,7 +243,7 @@ pub(super) fn last<F: Float>(
         }
         end_run::<F>(&mut head, head_plan);
     }
-    let answers = totals::<F>(&head, head_plan);
+    let answers = head.wide;
     #[unroll]
     for row in 0..comptime![plan.rows] {
         if window.y + row < sizes.height && window.x < sizes.width {

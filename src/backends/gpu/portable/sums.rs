@@ -1,40 +1,63 @@
-//! A unit's sums. In f32 they are plain. In f16 a sum's rounding grows with its length, so products are added in short
-//! chains, a few chains in a run, and runs in f32.
+//! A unit's sums. In f16 a sum's rounding grows with its length, so products are added in short runs, and runs in f32.
+//!
+//! A run is a pair, of an output's even inputs and its odd ones. A pair of outputs would need one input in both lanes,
+//! which half the f16 units of NVIDIA's server GPUs cannot take.
 
+use cubecl::ir::dialect::vector::CompositeConstructOp;
 use cubecl::prelude::*;
 
 use super::blueprint::Blueprint;
 
 pub(super) type Quad = Vector<f32, Const<4>>;
 
-/// Four values as maps and weights hold them. In f16 a GPU multiplies two with one instruction.
+/// Four values as maps and weights hold them.
 pub(super) type Held<F> = Vector<F, Const<4>>;
 
-/// `rows` x `columns` pixels by `quads` quads of outputs. In f32 there is only the chain.
+/// In f16, a GPU multiplies one with a single instruction.
+type Pair<F> = Vector<F, Const<2>>;
+
+/// `rows` x `columns` pixels by `quads` quads of outputs.
 #[derive(CubeType)]
 pub(super) struct Sums<F: Float> {
-    chain: Array<Held<F>>,
-    run: Array<Held<F>>,
-    wide: Array<Quad>,
+    /// They are whole once the last run has ended.
+    pub wide: Array<Quad>,
+    /// Four for each of those, if the kernel has runs.
+    runs: Array<Pair<F>>,
 }
 
 /// Sums that begin as the biases from `at` on.
 #[cube]
 pub(super) fn biased<F: Float>(biases: &[Quad], at: usize, #[comptime] plan: Blueprint) -> Sums<F> {
-    let count = comptime![plan.sums()];
-    let mut sums = Sums::<F> { chain: Array::new(count), run: Array::new(count), wide: Array::new(count) };
+    let runs = comptime![if plan.has_runs() { 4 * plan.sums() } else { 1 }];
+    let mut sums = Sums::<F> { wide: Array::new(comptime![plan.sums()]), runs: Array::new(runs) };
     #[unroll]
-    for index in 0..count {
-        let bias = biases[at + comptime![index % plan.quads]];
-        if comptime![plan.half] {
-            sums.chain[index] = Held::<F>::new(F::new(0.0f32));
-            sums.run[index] = Held::<F>::new(F::new(0.0f32));
-            sums.wide[index] = bias;
-        } else {
-            sums.chain[index] = Held::<F>::cast_from(bias);
-        }
+    for index in 0..comptime![plan.sums()] {
+        sums.wide[index] = biases[at + comptime![index % plan.quads]];
+    }
+    #[unroll]
+    for index in 0..runs {
+        sums.runs[index] = Pair::<F>::new(F::new(0.0f32));
     }
     sums
+}
+
+/// A vector of these values. Made by inserts, a kernel's vectors would take CubeCL seconds to compile.
+#[cube]
+#[allow(unused_variables)]
+fn vector_of<F: Float, N: Size>(lanes: Sequence<F>) -> Vector<F, N> {
+    intrinsic!(|scope| {
+        let lanes = lanes.into_iter().map(|lane| lane.read_value(scope)).collect();
+        let kind = Vector::<F, N>::__expand_as_type(scope);
+        scope.register_with_result(&CompositeConstructOp::new(scope.ctx_mut(), kind, lanes)).into()
+    })
+}
+
+#[cube]
+fn pair<F: Float>(values: Held<F>, #[comptime] first: usize) -> Pair<F> {
+    let mut lanes = Sequence::new();
+    lanes.push(values.extract(first));
+    lanes.push(values.extract(comptime![first + 1]));
+    vector_of::<F, Const<2>>(lanes)
 }
 
 /// Adds one pixel's four channels to every sum whose taps reach it. It is `row` rows into `column` of the unit's patch.
@@ -50,22 +73,22 @@ pub(super) fn spread<F: Float>(
     #[comptime] step: usize,
     #[comptime] plan: Blueprint,
 ) {
+    let (lower, upper) = (pair::<F>(pixel, 0usize), pair::<F>(pixel, 2usize));
     #[unroll]
     for dy in 0..side {
         if comptime![row >= dy && (row - dy).is_multiple_of(step) && (row - dy) / step < plan.rows] {
             let first = comptime![((row - dy) / step * plan.columns + column) * plan.quads];
             #[unroll]
             for index in 0..comptime![4 * plan.quads] {
-                let at = comptime![first + index % plan.quads];
-                let value = Held::<F>::new(pixel.extract(comptime![index / plan.quads]));
-                sums.chain[at] = fma(value, taps[comptime![dy * 4 * plan.quads + index]], sums.chain[at]);
-            }
-            // A chain ends with its column of taps, so that only a few are alive at a time.
-            if comptime![plan.half && dy + 1 == side] {
-                #[unroll]
-                for at in first..comptime![first + plan.quads] {
-                    sums.run[at] += sums.chain[at];
-                    sums.chain[at] = Held::<F>::new(F::new(0.0f32));
+                let tap = taps[comptime![dy * 4 * plan.quads + index]];
+                if comptime![plan.has_runs()] {
+                    let at = comptime![4 * first + index];
+                    sums.runs[at] =
+                        fma(upper, pair::<F>(tap, 2usize), fma(lower, pair::<F>(tap, 0usize), sums.runs[at]));
+                } else {
+                    let at = comptime![first + index % plan.quads];
+                    let value = Quad::new(f32::cast_from(pixel.extract(comptime![index / plan.quads])));
+                    sums.wide[at] = fma(value, Quad::cast_from(tap), sums.wide[at]);
                 }
             }
         }
@@ -76,19 +99,14 @@ pub(super) fn spread<F: Float>(
 #[cube]
 pub(super) fn end_run<F: Float>(sums: &mut Sums<F>, #[comptime] plan: Blueprint) {
     #[unroll]
-    for at in 0..comptime![if plan.half { plan.sums() } else { 0 }] {
-        sums.wide[at] += Quad::cast_from(sums.run[at]);
-        sums.run[at] = Held::<F>::new(F::new(0.0f32));
+    for at in 0..comptime![if plan.has_runs() { plan.sums() } else { 0 }] {
+        let mut lanes = Sequence::new();
+        #[unroll]
+        for index in comptime![4 * at]..comptime![4 * at + 4] {
+            let run = sums.runs[index];
+            lanes.push(run.extract(0usize) + run.extract(1usize));
+            sums.runs[index] = Pair::<F>::new(F::new(0.0f32));
+        }
+        sums.wide[at] += Quad::cast_from(vector_of::<F, Const<4>>(lanes));
     }
-}
-
-/// The sums, once their last run has ended.
-#[cube]
-pub(super) fn totals<F: Float>(sums: &Sums<F>, #[comptime] plan: Blueprint) -> Array<Quad> {
-    let mut totals = Array::<Quad>::new(comptime![plan.sums()]);
-    #[unroll]
-    for at in 0..comptime![plan.sums()] {
-        totals[at] = if comptime![plan.half] { sums.wide[at] } else { Quad::cast_from(sums.chain[at]) };
-    }
-    totals
 }

@@ -76,6 +76,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // With RUST_BACKTRACE set, CubeCL's compiler would record thousands of stack traces, one thread at a time. Panics
+    // still get theirs.
+    if std::env::var_os("RUST_LIB_BACKTRACE").is_none() {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var("RUST_LIB_BACKTRACE", "0") };
+    }
     if std::env::args_os().nth(1).is_some_and(|first| first == denoise::DECODER_ARGUMENT) {
         return ExitCode::from(u8::from(rawburn::raw::serve_decoder().is_err()));
     }

@@ -14,7 +14,6 @@ use super::adapters::{AdapterInfo, Found};
 use super::compiler::{self, Hook, Intercepting};
 #[cfg(not(target_os = "macos"))]
 use super::kernel_cache::KernelCache;
-use super::loaded::LoadedNet;
 use super::registration::Registration;
 use super::stream::{Stream, failure};
 use crate::backends::{DeviceError, contain};
@@ -150,14 +149,9 @@ impl Gpu {
         &self.0.stream
     }
 
-    /// If the device has a kernel cache, builds in parallel those of a network that it lacks.
-    #[cfg_attr(target_os = "macos", allow(unused_variables))]
-    pub(super) fn build_ahead(&self, loaded: &LoadedNet) -> Result<(), DeviceError> {
-        #[cfg(not(target_os = "macos"))]
-        if let Some(Hook::Cache(cache)) = &self.0.hook {
-            cache.build_ahead(self, loaded.uncached_kernels()?);
-        }
-        Ok(())
+    #[cfg(not(target_os = "macos"))]
+    pub(super) fn kernel_cache(&self) -> Option<&KernelCache> {
+        if let Some(Hook::Cache(cache)) = &self.0.hook { Some(cache) } else { None }
     }
 
     /// A way to the same device that claims other properties. There can be one.

@@ -64,7 +64,10 @@ impl GpuEngine {
     ) -> Result<Self, DeviceError> {
         let loaded = Arc::new(LoadedNet::new(gpu.stream().clone(), Packed::new(net, family, Some(peaks), side_cells))?);
         let started = Instant::now();
-        gpu.build_ahead(&loaded)?;
+        #[cfg(not(target_os = "macos"))]
+        if let Some(cache) = gpu.kernel_cache() {
+            cache.build_ahead(gpu, loaded.uncached_kernels()?);
+        }
         let (ahead, mut builds) = (started.elapsed().as_secs_f64(), loaded.build()?);
         let share = ahead / builds.len() as f64;
         builds.iter_mut().for_each(|build| build.seconds += share);

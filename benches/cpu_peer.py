@@ -179,11 +179,16 @@ def fast_model(rawburn: Path, baseline: Path, scratch: Path, rounds: int) -> lis
     return [Target("24 MP: the fast model's time over the baseline's default", new / old, 0.5, at_least=False)]
 
 
+def size(rawburn: Path, scratch: Path) -> list[Target]:
+    subprocess.check_call(["strip", "-o", stripped := scratch / "stripped", rawburn])
+    return [Target("The stripped command, MB", stripped.stat().st_size / 1e6, 80, at_least=False)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, choices=range(1, 16), default=5, metavar="N", help="turns for each")
     parser.add_argument("--no-photos", action="store_true", help="time only the bare networks")
-    args = parse_peer_flags(parser, ["networks", "architectures"], list(RACES))
+    args = parse_peer_flags(parser, ["networks", "architectures", "size"], list(RACES))
     targets: list[Target] = []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -193,6 +198,8 @@ def main() -> None:
                 targets += photos(args.rawburn, scratch, args.rounds, peer_tile_ms)
         if names := [name for name in RACES if name in args.only or "architectures" in args.only]:
             targets += architectures(args.rawburn, scratch, args.rounds, names, args.gated)
+        if "size" in args.only:
+            targets += size(args.rawburn, scratch)
         if "baseline" in args.only:
             apart(write_rawnind_graph, model := scratch / "rawnind.onnx")
             races = {"2 threads": f"--backend cpu --threads 2 --side {SIDE}"}

@@ -2,7 +2,7 @@
 """Times rawburn's GPU backend beside PyTorch and cuDNN, checks that they agree; prints docs/performance.md's tables.
 
 Needs a release build of rawburn, tools/requirements.txt, PyTorch with CUDA, nvidia-smi, Linux, and about 6 GB of
-temporary disk. It takes about a minute and a half, the gated network and a baseline aside.
+temporary disk. It takes about two minutes, a baseline aside.
 The exit status is 1 if a target is missed.
 """
 
@@ -51,8 +51,8 @@ if TYPE_CHECKING:
 LIMITS = {"f16": 5e-3, "f32": 1e-4}
 # The precision, the side, whether the peer is compiled, and the speed ratio to reach.
 Race = tuple[str, int, bool, float]
-RACES = [("f16", 2048, True, 1.2), ("f16", 512, True, 1.0), ("f32", 512, False, 1.0)]
-GATED_RACE = ("f16", 2048, True, 1.7)
+RACES = [("f16", 2048, True, 1.45), ("f16", 512, True, 1.25), ("f32", 512, False, 1.0)]
+STANDARD_RACE, GATED_RACE = ("f16", 2048, True, 2.2), ("f16", 2048, True, 1.7)
 # An H100's measured limits: a large f16 matrix product, and a device-to-device copy.
 PEAK_TFLOPS, PEAK_GBS = 798, 3000
 FILES = 50
@@ -85,7 +85,9 @@ def torch_weights(model: onnx.ModelProto, dtype: torch.dtype) -> dict[str, torch
         values = torch.tensor(numpy_helper.to_array(tensor), device="cuda", dtype=dtype)
         return values.contiguous(memory_format=torch.channels_last) if values.dim() == 4 else values
 
-    return {tensor.name: load(tensor) for tensor in model.graph.initializer if tensor.data_type == tensor.FLOAT}
+    stored = {it.name: load(it) for it in model.graph.initializer if it.data_type in (it.FLOAT, it.FLOAT16)}
+    casts = [node for node in model.graph.node if node.op_type == "Cast" and node.input[0] in stored]
+    return stored | {node.output[0]: stored[node.input[0]] for node in casts}
 
 
 def torch_unet(model: onnx.ModelProto, dtype: torch.dtype) -> Forward:
@@ -206,12 +208,20 @@ def networks(rawburn: Path, scratch: Path) -> list[Target]:
     return targets
 
 
+def race_gated(rawburn: Path, path: Path, title: str, goal: Race) -> list[Target]:
+    targets, (steps,) = race(rawburn, path, torch_gated, title, [goal])
+    table(["Step", "µs", "Of arithmetic", "Of bandwidth"], [step_row(step) for step in steps])
+    return targets
+
+
+def standard(rawburn: Path, scratch: Path) -> list[Target]:
+    return race_gated(rawburn, SHIPPED, "The standard model", STANDARD_RACE)
+
+
 def gated(path: Path | None, rawburn: Path, scratch: Path) -> list[Target]:
     if not path:
         onnx.save(ARCHITECTURES["gated_bayer"].model(), path := scratch / "gated.onnx")
-    targets, (steps,) = race(rawburn, path, torch_gated, "Gated Bayer", [GATED_RACE])
-    table(["Step", "µs", "Of arithmetic", "Of bandwidth"], [step_row(step) for step in steps])
-    return targets
+    return race_gated(rawburn, path, "Gated Bayer", GATED_RACE)
 
 
 def packed(rawburn: Path, scratch: Path) -> list[Target]:
@@ -286,12 +296,14 @@ def photos(rawburn: Path, scratch: Path) -> list[Target]:
     write_photo(plain, *SMALL)
     folder.mkdir()
 
-    def cold(*arguments: object) -> tuple[float, dict[str, Any]]:
-        caches = tempfile.mkdtemp(dir=scratch)
+    def one_file(caches: str) -> tuple[float, dict[str, Any]]:
         env = {**os.environ, "XDG_CACHE_HOME": caches, "__GL_SHADER_DISK_CACHE_PATH": caches}
-        start = time.perf_counter()
-        result = run_json(rawburn, "denoise", *arguments, env=env)
-        return time.perf_counter() - start, result
+        results, start = tempfile.mkdtemp(dir=scratch), time.perf_counter()
+        stages = run_json(rawburn, "denoise", folder / "0.dng", "-o", results, env=env)
+        return time.perf_counter() - start, stages
+
+    def bare_device() -> float:
+        return float(subprocess.check_output([sys.executable, Path(__file__).with_name("bare_vulkan.py")]))
 
     # Cameras compress their files. At no strength, this is the noisy mosaic as lossless JPEG.
     run_json(rawburn, "denoise", plain, "-o", folder / "0.dng", "--format", "cfa-dng", "--strength", 0)
@@ -301,30 +313,33 @@ def photos(rawburn: Path, scratch: Path) -> list[Target]:
         (folder / f"{index}.dng").write_bytes(compressed)
     os.sync()
     in_memory = run_json(rawburn, "bench", "--photo", 24)["ms_per_photo"]
-    colds = [cold(folder / "0.dng", "-o", scratch / f"cold-{turn}.dng") for turn in range(3)]
-    seconds, stages = sorted(colds, key=lambda turn: turn[0])[1]
-    builds = sum(build["seconds"] for build in stages["devices"][0]["kernel_builds"])
-    warm = run_json(rawburn, "denoise", folder / "0.dng", "-o", scratch / "warm.dng")
-    head = ["open", "decode", "denoise", "encode", "total"]
-    runs = {f"Cold caches (kernel builds {builds:.2f})": stages, "Warm caches": warm}
-    table(["One file, seconds", *head], [[n, *(f"{r['seconds'][s]:.2f}" for s in head)] for n, r in runs.items()])
+    caches = [tempfile.mkdtemp(dir=scratch) for _ in range(3)]
+    colds, warms, bares = zip(*((one_file(it), one_file(it), bare_device()) for it in caches), strict=True)
+    (_, cold, _), (_, warm, _) = (sorted(turns, key=lambda turn: turn[0]) for turns in (colds, warms))
+    bare, head, rows = statistics.median(bares), ["open", "decode", "denoise", "encode", "total"], []
+    for name, (seconds, stages) in ("Cold caches", cold), ("Warm caches", warm):
+        builds = sum(build["seconds"] for build in stages["devices"][0]["kernel_builds"])
+        rows.append([name, *(f"{it:.2f}" for it in [builds, *(stages["seconds"][stage] for stage in head), seconds])])
+    table(["One file, seconds", "kernel builds", *head, "process"], rows)
     total, samples = batch(rawburn, folder, scratch / "results")
     early, late = (np.max(half, axis=0) for half in np.array_split(samples, 2))
     table(["Batch, peak MB", "Host", "GPU"], [["First half", *map(str, early)], ["Second half", *map(str, late)]])
     return [
-        Target("24 MP in memory, ms", in_memory, 40, at_least=False),
-        Target("One 24 MP file with cold caches, s", seconds, 3, at_least=False),
-        Target(f"A folder of {FILES}, files a second", FILES / total, 6, at_least=True),
+        Target("24 MP in memory, ms", in_memory, 12, at_least=False),
+        Target("One 24 MP file with cold caches, s", cold[0], 1.8, at_least=False),
+        Target(f"With warm caches, beyond a bare device's {bare:.2f}, s", warm[0] - bare, 0.3, at_least=False),
+        Target(f"A folder of {FILES}, files a second", FILES / total, 18, at_least=True),
         Target("Memory, second half of the batch over the first", max(late / early), 1.1, at_least=False),
     ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    args = parse_peer_flags(parser, ["photos", "accuracy", "networks", "gated", "packed"], [])
+    args = parse_peer_flags(parser, ["photos", "accuracy", "standard", "networks", "gated", "packed"], [])
     parts: dict[str, Callable[[Path, Path], list[Target]]] = {
         "photos": photos,
         "accuracy": accuracy,
+        "standard": standard,
         "networks": networks,
         "gated": partial(gated, args.gated),
         "packed": packed,

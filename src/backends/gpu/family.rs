@@ -11,7 +11,10 @@ use crate::backends::Precision;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
     Tensor(tensor::Matrices),
-    Packed,
+    /// With `words`, weights are loaded as u32, eight at a time. naga cannot make f16 of those, so that is not for WGSL.
+    Packed {
+        words: bool,
+    },
     Portable,
 }
 
@@ -21,13 +24,14 @@ impl Family {
         let usage = client.properties().type_usage(ElemType::Float(FloatKind::F16));
         let has_halves = usage.contains(TypeUsage::Arithmetic) && usage.contains(TypeUsage::Buffer);
         let tensor = tensor::Matrices::of(client).map(Self::Tensor);
-        tensor.into_iter().chain(has_halves.then_some(Self::Packed)).chain([Self::Portable]).collect()
+        let packed = Self::Packed { words: client.name().contains("spirv") };
+        tensor.into_iter().chain(has_halves.then_some(packed)).chain([Self::Portable]).collect()
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Tensor(_) => "tensor",
-            Self::Packed => "packed",
+            Self::Packed { .. } => "packed",
             Self::Portable => "portable",
         }
     }
@@ -40,7 +44,7 @@ impl Family {
     pub fn layout(self) -> (usize, usize, usize) {
         match self {
             Self::Tensor(_) => (2, tensor::CHANNELS_TOGETHER, tensor::CHANNEL_STEP),
-            Self::Packed => (2, portable::CHANNELS_TOGETHER, portable::CHANNEL_STEP),
+            Self::Packed { .. } => (2, portable::CHANNELS_TOGETHER, portable::CHANNEL_STEP),
             Self::Portable => (4, portable::CHANNELS_TOGETHER, portable::CHANNEL_STEP),
         }
     }
@@ -49,7 +53,7 @@ impl Family {
     pub fn widest_gate(self) -> usize {
         match self {
             Self::Tensor(matrices) => matrices.widest_gate(),
-            Self::Packed | Self::Portable => portable::WIDEST_GATE,
+            Self::Packed { .. } | Self::Portable => portable::WIDEST_GATE,
         }
     }
 }

@@ -31,7 +31,7 @@ impl Packed {
     pub fn new(net: &Net, family: Family, peaks: Option<&[f32]>, side_cells: usize) -> Self {
         let (graph, program) = (net.graph(), Program::fused(net.graph(), family.widest_gate()));
         let scales = match (family, peaks) {
-            (Family::Tensor(_) | Family::Packed, Some(peaks)) => Scales::for_f16(graph, &program, peaks),
+            (Family::Tensor(_) | Family::Packed { .. }, Some(peaks)) => Scales::for_f16(graph, &program, peaks),
             _ => Scales::ones(graph),
         };
         let launches =
@@ -167,7 +167,7 @@ impl<'a> Pass<'a> {
             let stored = &bytes[((channel / together * cells + cell) * together + channel % together) * value_bytes..]
                 [..value_bytes];
             match family {
-                Family::Tensor(_) | Family::Packed => {
+                Family::Tensor(_) | Family::Packed { .. } => {
                     bytemuck::pod_read_unaligned::<f16>(stored).to_f32() / scales.of(id)
                 }
                 Family::Portable => bytemuck::pod_read_unaligned(stored),

@@ -91,8 +91,8 @@ impl Launch {
                 let plan = matrices.blueprint(step.role, &largest, &dense, biased, cell);
                 (Kernel::Tensor(plan), tensor::pack(&filters, &sizes, &plan))
             }
-            Family::Packed | Family::Portable => {
-                let plan = portable::Blueprint::choose(step.role, &largest, cell, family == Family::Packed);
+            Family::Packed { .. } | Family::Portable => {
+                let plan = portable::Blueprint::choose(step.role, &largest, cell, family);
                 filters.biases.iter_mut().for_each(|biases| portable::order_biases(biases, &sizes, &plan));
                 (Kernel::Portable(plan), portable::pack(&filters, &sizes, &plan))
             }

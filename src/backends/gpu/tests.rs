@@ -62,8 +62,11 @@ fn the_kernels_without_matrices_work_through_wgsl_from_counts_to_pixels() {
     let planes = |values| Planes { values, ..Planes::default() };
     let expected = Denoiser::<NdArray>::new(&net).unwrap().denoise(&frame, &Request::new().gain(1.0)).unwrap();
     let expected = planes(expected);
-    let has_halves = or_skip(Family::offered(&client).contains(&Family::Packed).then_some(()), "f16 in WGSL");
-    for (family, limit) in [(Family::Portable, 1e-4)].into_iter().chain(has_halves.map(|()| (Family::Packed, 5e-3))) {
+    // This client is named after the device's best language, and not after its own.
+    let has_halves = or_skip(Family::offered(&client).iter().find(|it| it.name() == "packed").map(drop), "f16 in WGSL");
+    for (family, limit) in
+        [(Family::Portable, 1e-4)].into_iter().chain(has_halves.map(|()| (Family::Packed { words: false }, 5e-3)))
+    {
         let loaded = LoadedNet::new(Stream::new(client.clone()), Packed::new(&net, family, Some(&peaks), 64)).unwrap();
         let pixels = loaded.with_workspace(sides, part.bytes(), bytes, |execution| {
             execution.write(SAMPLES, bytemuck::cast_slice(&counts));

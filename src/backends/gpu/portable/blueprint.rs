@@ -1,5 +1,6 @@
 //! The compile-time shape of a portable kernel.
 
+use crate::backends::gpu::family::Family;
 use crate::backends::gpu::launch::Sizes;
 use crate::graph::Role;
 
@@ -19,7 +20,7 @@ pub(in crate::backends::gpu) struct Blueprint {
     pub role: Role,
     /// Whether maps and weights are f16.
     pub half: bool,
-    /// Whether those weights are loaded as u32, eight at a time. naga cannot make f16 of that, so WGSL has no such form.
+    /// See [`Family::Packed`].
     pub words: bool,
     pub residual: bool,
     pub rows: usize,
@@ -34,7 +35,8 @@ pub(in crate::backends::gpu) struct Blueprint {
 
 impl Blueprint {
     /// The blueprint for a step whose map, in the largest tile, has these sizes.
-    pub fn choose(role: Role, sizes: &Sizes, cell: usize, half: bool) -> Self {
+    pub fn choose(role: Role, sizes: &Sizes, cell: usize, family: Family) -> Self {
+        let (half, words) = (family != Family::Portable, family == Family::Packed { words: true });
         let columns = 1 + sizes.pool as usize;
         let sparse = sizes.height * sizes.width * sizes.outputs / (PIXELS_PER_UNIT * 8) < ENOUGH_UNITS;
         let (quads, dim) = match role {
@@ -46,7 +48,7 @@ impl Blueprint {
         };
         let residual = role == Role::Plain && sizes.residual != 0.0;
         let rows = if half { PIXELS_IN_F16 } else { PIXELS_PER_UNIT } / columns;
-        Self { role, half, words: false, residual, rows, columns, quads, cell, dim }
+        Self { role, half, words, residual, rows, columns, quads, cell, dim }
     }
 
     /// Whether products are added in f16. At the network's two ends that would add two thirds to the error, and save little.

@@ -59,7 +59,7 @@ fn add_scaled<F: Float>(value: Quad, residual: Held<F>, sizes: &Sizes) -> Quad {
 #[allow(clippy::too_many_arguments)]
 pub(super) fn general<F: Float>(
     input: &[Held<F>],
-    weights: Weights<F>,
+    weights: &Weights<F>,
     biases: &[Quad],
     output: &mut [Held<F>],
     residual: &[Held<F>],
@@ -71,9 +71,9 @@ pub(super) fn general<F: Float>(
     let (at, group) = (window(&sizes, plan), group());
     if group * comptime![4 * plan.quads] < sizes.outputs {
         let sums = if comptime![plan.role == Role::Plain] {
-            convolve::<F>(input, &weights, biases, &at, group, sizes.inputs / 4, plan)
+            convolve::<F>(input, weights, biases, &at, group, sizes.inputs / 4, plan)
         } else {
-            gather::<F>(input, &weights, biases, &at, group, sizes.inputs / 4, &down, &across, plan)
+            gather::<F>(input, weights, biases, &at, group, sizes.inputs / 4, &down, &across, plan)
         };
         let quads = sizes.outputs / (4 * down.block * across.block);
         let (phase, first) = (group * comptime![plan.quads] / quads, group * comptime![plan.quads] % quads);
@@ -100,7 +100,7 @@ pub(super) fn general<F: Float>(
 #[allow(clippy::too_many_arguments)]
 pub(super) fn head<F: Float>(
     input: &[Held<F>],
-    weights: Weights<F>,
+    weights: &Weights<F>,
     biases: &[Quad],
     output: &mut [f32],
     sizes: Sizes,
@@ -111,7 +111,7 @@ pub(super) fn head<F: Float>(
     let (at, group) = (window(&sizes, plan), group());
     let count = comptime![4 * plan.quads];
     if group * count < sizes.outputs {
-        let sums = gather::<F>(input, &weights, biases, &at, group, sizes.inputs / 4, &down, &across, plan);
+        let sums = gather::<F>(input, weights, biases, &at, group, sizes.inputs / 4, &down, &across, plan);
         #[unroll]
         for index in 0..comptime![plan.rows * count] {
             let value = sums[comptime![index / 4]].extract(comptime![index % 4]);
@@ -126,7 +126,7 @@ pub(super) fn head<F: Float>(
 #[cube(launch_unchecked)]
 pub(super) fn gated<F: Float>(
     input: &[Held<F>],
-    weights: Weights<F>,
+    weights: &Weights<F>,
     biases: &[Quad],
     output: &mut [Held<F>],
     sizes: Sizes,
@@ -138,7 +138,7 @@ pub(super) fn gated<F: Float>(
     let (at, pixel) = (window(&sizes, plan), (UNIT_POS_Y * CUBE_DIM_X + UNIT_POS_X) as usize);
     // A lone group is 0 either way. Were it a constant, AMD's compiler would hold its weights in scalar registers, and spill.
     let group = if comptime![groups > 1] { UNIT_POS_Z as usize } else { min(pixel, sizes.outputs / 8 - 1) };
-    let sums = convolve::<F>(input, &weights, biases, &at, group, sizes.inputs / 4, plan);
+    let sums = convolve::<F>(input, weights, biases, &at, group, sizes.inputs / 4, plan);
     let (mix_plan, mix_at) =
         (comptime![plan.of_gated_rows()], comptime![groups * groups * 144] + group * comptime![8 * groups]);
     #[unroll]
@@ -167,7 +167,7 @@ pub(super) fn gated<F: Float>(
         let mut mixed = biased::<F>(biases, 2 * (groups + group), mix_plan);
         // With a constant count, AMD's compiler unrolls this, keeps every weight from turn to turn, and spills.
         for other in 0..sizes.outputs / 8 {
-            let filter = load::<F>(&weights, mix_at + 8 * other, 8usize, plan);
+            let filter = load::<F>(weights, mix_at + 8 * other, 8usize, plan);
             #[unroll]
             for row in 0..GATED_ROWS {
                 spread::<F>(

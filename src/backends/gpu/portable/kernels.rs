@@ -116,7 +116,7 @@ fn write<F: Float>(
 #[cube(launch_unchecked)]
 pub(super) fn first<F: Float>(
     input: &[f32],
-    weights: Weights<F>,
+    weights: &Weights<F>,
     biases: &[Quad],
     output: &mut [Held<F>],
     sizes: Sizes,
@@ -127,7 +127,7 @@ pub(super) fn first<F: Float>(
         let mut sums = biased::<F>(biases, group * comptime![plan.quads], plan);
         let tap_count = comptime![12 * plan.quads];
         for dx in 0..3usize {
-            let taps = load::<F>(&weights, (group * 3 + dx) * tap_count, tap_count, plan);
+            let taps = load::<F>(weights, (group * 3 + dx) * tap_count, tap_count, plan);
             #[unroll]
             for row in 0..comptime![plan.rows + 2] {
                 let pixel = input_pixel(input, &sizes, window.y + row - 1, window.x + dx - 1, 0);
@@ -159,7 +159,7 @@ pub(super) fn convolve<F: Float>(
 #[cube(launch_unchecked)]
 pub(super) fn plain<F: Float>(
     input: &[Held<F>],
-    weights: Weights<F>,
+    weights: &Weights<F>,
     biases: &[Quad],
     output: &mut [Held<F>],
     pooled: &mut [Held<F>],
@@ -168,7 +168,7 @@ pub(super) fn plain<F: Float>(
 ) {
     let (window, group) = (window(&sizes, plan), group());
     if group * comptime![4 * plan.quads] < sizes.outputs {
-        let sums = convolve::<F>(input, &weights, biases, &window, group, sizes.inputs / 4, plan);
+        let sums = convolve::<F>(input, weights, biases, &window, group, sizes.inputs / 4, plan);
         write::<F>(&sums, output, &window, group, sizes.slope, plan);
         if comptime![plan.columns == 2] {
             let quads = comptime![plan.quads];
@@ -189,7 +189,7 @@ pub(super) fn plain<F: Float>(
 #[cube(launch_unchecked)]
 pub(super) fn merge<F: Float>(
     skip: &[Held<F>],
-    weights: Weights<F>,
+    weights: &Weights<F>,
     biases: &[Quad],
     output: &mut [Held<F>],
     low: &mut [Held<F>],
@@ -206,10 +206,10 @@ pub(super) fn merge<F: Float>(
         let mut sums = biased::<F>(biases, bias_at, plan);
 
         let large = Window { height: at.height, width: at.width, y: 2 * at.y + phase / 2, x: 2 * at.x + phase % 2 };
-        accumulate::<F>(&mut sums, skip, &large, quads, quads, &weights, weights_at, 3usize, 2usize, plan);
+        accumulate::<F>(&mut sums, skip, &large, quads, quads, weights, weights_at, 3usize, 2usize, plan);
         let small = Window { height: at.height / 2, width: at.width / 2, y: at.y + phase / 2, x: at.x + phase % 2 };
         let (count, weights_at) = (low_quads + sizes.up_bias as usize, weights_at + skip_count + phase * phase_count);
-        accumulate::<F>(&mut sums, &*low, &small, low_quads, count, &weights, weights_at, 2usize, 1usize, plan);
+        accumulate::<F>(&mut sums, &*low, &small, low_quads, count, weights, weights_at, 2usize, 1usize, plan);
         write::<F>(&sums.wide, output, &large, group, sizes.slope, plan);
     }
 }
@@ -218,7 +218,7 @@ pub(super) fn merge<F: Float>(
 #[cube(launch_unchecked)]
 pub(super) fn last<F: Float>(
     input: &[Held<F>],
-    weights: Weights<F>,
+    weights: &Weights<F>,
     biases: &[Quad],
     output: &mut [f32],
     sizes: Sizes,
@@ -230,11 +230,11 @@ pub(super) fn last<F: Float>(
     let head_at = sizes.outputs * sizes.inputs * 9 / 4;
     let mut head = biased::<F>(biases, sizes.outputs / 4, head_plan);
     for group in 0..sizes.outputs / comptime![4 * plan.quads] {
-        let sums = convolve::<F>(input, &weights, biases, &window, group, sizes.inputs / 4, plan);
+        let sums = convolve::<F>(input, weights, biases, &window, group, sizes.inputs / 4, plan);
         #[unroll]
         for quad in 0..comptime![plan.quads] {
             let at = head_at + (group * comptime![plan.quads] + quad) * comptime![4 * head_quads];
-            let taps = load::<F>(&weights, at, comptime![4 * head_quads], plan);
+            let taps = load::<F>(weights, at, comptime![4 * head_quads], plan);
             #[unroll]
             for row in 0..comptime![plan.rows] {
                 let pixel = activate(sums[comptime![row * plan.quads + quad]], sizes.slope);

@@ -29,7 +29,6 @@ pub(super) const WIDEST_GATE: usize = 128;
 ///
 /// Each buffer holds what the sizes say, and the weights were packed for `plan`.
 pub(super) unsafe fn launch(client: &Client, plan: Blueprint, arguments: &Arguments) {
-    let plan = Blueprint { words: plan.half && client.name().contains("spirv"), ..plan };
     // SAFETY: the caller's promise.
     unsafe {
         if plan.half { launch_as::<f16>(client, plan, arguments) } else { launch_as::<f32>(client, plan, arguments) }

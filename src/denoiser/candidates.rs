@@ -197,7 +197,7 @@ impl SharedGpu {
         let mut halves = gpu.families();
         halves.retain(|family| match family {
             Family::Portable => false,
-            Family::Tensor(_) if options.without_matrices => false,
+            _ if family.uses_matrices() && options.without_matrices => false,
             _ => !ranking.as_ref().is_some_and(|ranking| ranking.passes_over(family.name())),
         });
         Ok((!ranking.as_ref().is_some_and(prefers_cpu)).then_some(Ready { gpu, self_test, halves }))

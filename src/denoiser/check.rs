@@ -58,10 +58,11 @@ impl<B: Backend> Denoiser<B> {
             let expected = maps(&Host::reference(net)?, net, &self_test.input)?;
             let actual = maps(&*tier.engine, net, &self_test.input)?;
             let named = tier.engine.program().unwrap_or(net.program()).steps.iter().map(|step| {
-                let errors =
-                    [step.output].into_iter().chain(step.pooled).map(|id| actual[&id].error_from(&expected[&id]));
+                let made = step.parts().filter(|part| !part.passes_on).map(|part| part.output).chain(step.pooled);
+                let errors = made.map(|id| actual[&id].error_from(&expected[&id]));
                 let (graph, error) = (net.graph(), errors.fold(0.0, f32::max));
-                let mut nodes: Vec<String> = step.nodes.iter().map(|&id| graph[id].name.clone()).collect();
+                let mut nodes: Vec<String> =
+                    step.parts().flat_map(|part| &part.nodes).map(|&id| graph[id].name.clone()).collect();
                 nodes.dedup();
                 LayerCheck { name: step.name(graph).into(), nodes, error }
             });

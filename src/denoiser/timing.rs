@@ -54,12 +54,12 @@ impl<B: Backend> Denoiser<B> {
         let values =
             |id| unit * (graph.channels(id) * graph.sides(id, [side_cells; 2]).iter().product::<usize>()) as f64;
         let layers = program.steps.iter().zip(times.steps).map(|(step, time)| {
-            let flop: f64 =
-                step.nodes.iter().map(|&id| values(id) * graph[id].op.flop_per_value()).fold(0.0, |a, b| a + b);
+            let nodes = step.parts().flat_map(|part| &part.nodes);
+            let flop: f64 = nodes.map(|&id| values(id) * graph[id].op.flop_per_value()).fold(0.0, |a, b| a + b);
             let mut stored: Vec<_> = step.reads().chain(step.writes()).collect();
             stored.dedup();
-            let planar =
-                [step.role.reads_input().then_some(Graph::INPUT), step.role.writes_output().then_some(step.output)];
+            let answer = step.parts().find(|part| part.role.writes_output()).map(|part| part.output);
+            let planar = [step.role.reads_input().then_some(Graph::INPUT), answer];
             let bytes = map_bytes * stored.into_iter().map(values).sum::<f64>()
                 + 4.0 * planar.into_iter().flatten().map(values).sum::<f64>();
             let alone = (step.role == Role::Node).then(|| graph[step.node].op.label());

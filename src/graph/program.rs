@@ -65,6 +65,10 @@ pub(crate) struct Step {
     pub block: usize,
     /// Whether it begins with the signed root, or ends with the signed square.
     pub root: bool,
+    /// A step that takes this one's result straight from its kernel's registers.
+    pub tail: Option<Box<Step>>,
+    /// Whether that is the result's only reader, so that it is never stored.
+    pub passes_on: bool,
 }
 
 /// A step's convolution as kernels multiply it: with one group, and not transposed.
@@ -93,6 +97,8 @@ impl Step {
             slopes: [1.0; 2],
             block: 1,
             root: false,
+            tail: None,
+            passes_on: false,
         }
     }
 
@@ -100,14 +106,20 @@ impl Step {
         if self.role == Role::Store { "output" } else { &graph[self.node].name }
     }
 
+    /// Itself, and its tail if it has one.
+    pub fn parts(&self) -> impl Iterator<Item = &Step> {
+        [self].into_iter().chain(self.tail.as_deref())
+    }
+
     /// The stored maps that it reads.
     pub fn reads(&self) -> impl Iterator<Item = NodeId> {
-        self.sources.iter().copied().chain(self.residual)
+        self.sources.iter().copied().chain(self.parts().filter_map(|part| part.residual))
     }
 
     /// The stored maps that it writes.
     pub fn writes(&self) -> impl Iterator<Item = NodeId> {
-        (!self.role.writes_output()).then_some(self.output).into_iter().chain(self.pooled)
+        let own = |part: &Step| (!part.role.writes_output() && !part.passes_on).then_some(part.output);
+        self.parts().filter_map(own).chain(self.pooled)
     }
 
     /// Rearranges `conv`, which is this step's or a rescaled copy, for maps whose channels are padded to a multiple.
@@ -134,4 +146,22 @@ impl Step {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Program {
     pub steps: Vec<Step>,
+}
+
+impl Program {
+    /// Makes a step the tail of the one before, where it convolves that one's result and `accepts` says so.
+    pub fn with_tails(self, accepts: impl Fn(&Step, &Step) -> bool) -> Self {
+        let readers = |id: NodeId| self.steps.iter().filter(|step| step.reads().any(|it| it == id)).count();
+        let mut steps = Vec::<Step>::new();
+        for next in self.steps.iter().cloned() {
+            let feeds = |step: &Step| next.sources == [step.output] && next.residual != Some(step.output);
+            match steps.last_mut() {
+                Some(step) if step.tail.is_none() && feeds(step) && accepts(step, &next) => {
+                    (step.passes_on, step.tail) = (readers(step.output) == 1, Some(next.into()));
+                }
+                _ => steps.push(next),
+            }
+        }
+        Self { steps }
+    }
 }

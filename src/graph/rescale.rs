@@ -45,7 +45,7 @@ impl Scales {
     /// Gives each group, in the order of execution, the power of two nearest to what `wanted` says.
     pub fn choose(graph: &Graph, program: &Program, mut wanted: impl FnMut(&Group) -> f64) -> Self {
         let mut scales = Self::ones(graph);
-        for step in &program.steps {
+        for step in program.steps.iter().flat_map(Step::parts) {
             for nodes in step.nodes.chunk_by(|_, &next| graph.conv(next).is_none()) {
                 let conv = graph.conv(nodes[0]).map(|_| scales.conv(graph, step, nodes[0]));
                 let wanted = Some(wanted(&Group { step, nodes, conv })).filter(|wanted| wanted.is_normal());

@@ -3,6 +3,9 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+use super::words::Quad;
+use crate::graph::{Dense, Window};
+
 /// Declares a struct of scalars, with the method that makes it a kernel's argument.
 macro_rules! scalars {
     ($(#[$doc:meta])* $name:ident, $launch:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }) => {
@@ -70,6 +73,48 @@ scalars! {
     }
 }
 
+/// What a general convolution's kernel would otherwise spend more instructions on than on its few products.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Fixed {
+    /// Channels, with their padding.
+    pub inputs: usize,
+    pub outputs: usize,
+    pub window: [Window; 2],
+    pub block: [usize; 2],
+    /// Whether there is an activation before the residual add, and after it.
+    pub activates: [bool; 2],
+}
+
+impl Fixed {
+    pub fn of(sizes: &Sizes, dense: &Dense) -> Self {
+        let activates = [sizes.slope != 1.0, sizes.late_slope != 1.0];
+        Self { inputs: sizes.inputs, outputs: sizes.outputs, window: dense.conv.window, block: dense.block, activates }
+    }
+}
+
+#[cube]
+fn settled_along(along: &Along, #[comptime] window: Window, #[comptime] block: usize) -> Along {
+    Along {
+        input: along.input,
+        output: along.output,
+        kernel: comptime![window.kernel].runtime(),
+        stride: comptime![window.stride].runtime(),
+        dilation: comptime![window.dilation].runtime(),
+        before: comptime![window.before as i32].runtime(),
+        block: block.runtime(),
+        skip: along.skip,
+    }
+}
+
+/// A launch's geometry, with the fixed part as constants.
+#[cube]
+pub(super) fn settled(down: &Along, across: &Along, #[comptime] fixed: Fixed) -> (Along, Along) {
+    (
+        settled_along(down, comptime![fixed.window[0]], comptime![fixed.block[0]]),
+        settled_along(across, comptime![fixed.window[1]], comptime![fixed.block[1]]),
+    )
+}
+
 /// All the run-time arguments of a launch.
 pub(super) struct Arguments<'a> {
     pub sizes: Sizes,
@@ -81,6 +126,8 @@ pub(super) struct Arguments<'a> {
     pub output: &'a Handle,
     pub weights: &'a Handle,
     pub biases: &'a Handle,
+    /// Those of the step's tail.
+    pub tail: Option<&'a Arguments<'a>>,
 }
 
 /// All of a buffer, as elements of `bytes` each.
@@ -115,18 +162,24 @@ pub(super) fn target(along: &Along, at: usize, phase: usize) -> usize {
     at * along.block + phase - along.skip
 }
 
-/// Four planes of the network's input from `first` on, rooted and scaled, with zeros outside it and past its planes.
+/// A plane of the network's input at a cell, rooted and scaled; or zero past its planes.
 #[cube]
-pub(super) fn input_pixel(input: &[f32], sizes: &Sizes, y: usize, x: usize, first: usize) -> Vector<f32, Const<4>> {
-    let mut pixel = Vector::<f32, Const<4>>::new(0.0f32);
+pub(super) fn input_value(input: &[f32], sizes: &Sizes, at: usize, plane: usize) -> f32 {
+    let value = input[at + min(plane, sizes.inputs - 1) * sizes.plane_stride];
+    let root = value.abs().sqrt();
+    let value = select(sizes.root != 0, select(value < 0.0f32, -root, root), value);
+    select(plane < sizes.inputs, value * sizes.factor, 0.0f32)
+}
+
+/// Four of them from `first` on, with zeros outside the input.
+#[cube]
+pub(super) fn input_pixel(input: &[f32], sizes: &Sizes, y: usize, x: usize, first: usize) -> Quad {
+    let mut pixel = Quad::new(0.0f32);
     if y < sizes.height && x < sizes.width {
         let at = sizes.offset + y * sizes.row_stride + x * sizes.column_stride;
         #[unroll]
         for plane in 0..4usize {
-            let value = input[at + min(first + plane, sizes.inputs - 1) * sizes.plane_stride];
-            let root = value.abs().sqrt();
-            let value = select(sizes.root != 0, select(value < 0.0f32, -root, root), value);
-            pixel.insert(plane, select(first + plane < sizes.inputs, value * sizes.factor, 0.0f32));
+            pixel.insert(plane, input_value(input, sizes, at, first + plane));
         }
     }
     pixel

@@ -1,4 +1,4 @@
-//! The wgpu backend: fused CubeCL kernels in three families.
+//! The wgpu backend: fused CubeCL kernels in four families.
 
 mod adapters;
 #[cfg(feature = "nn")]
@@ -6,6 +6,7 @@ pub(crate) mod autodiff;
 mod capabilities;
 mod compiler;
 mod device;
+mod direct;
 mod dump;
 mod engine;
 mod family;
@@ -30,6 +31,7 @@ mod tensors;
 #[cfg(test)]
 pub(crate) mod tests;
 mod timing;
+mod words;
 mod workspace;
 
 pub use adapters::{AdapterInfo, Api};

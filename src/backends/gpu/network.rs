@@ -11,14 +11,13 @@ use super::family::Family;
 use super::launch::Arguments;
 use super::plan::Launch;
 use super::stream::failure;
-use crate::backends::{DeviceError, Planes, Watcher};
-use crate::graph::{Net, NodeId, Program, Role, Scales, Slots};
+use crate::backends::{DeviceError, Planes, Precision, Watcher};
+use crate::graph::{Net, NodeId, Program, Role, Scales, Slots, Step};
 
 /// A network with its weights packed for a kernel family, still in host memory.
 pub(super) struct Packed {
     pub net: Net,
     pub family: Family,
-    /// The network's own steps, but for any gated block that is too wide for this family.
     pub program: Program,
     pub launches: Vec<Launch>,
     slots: Slots,
@@ -29,9 +28,9 @@ impl Packed {
     /// `peaks` has each node's on the calibration tiles; without them, maps keep their true scale. Kernel shapes suit
     /// tiles of `side_cells`.
     pub fn new(net: &Net, family: Family, peaks: Option<&[f32]>, side_cells: usize) -> Self {
-        let (graph, program) = (net.graph(), Program::fused(net.graph(), family.widest_gate()));
-        let scales = match (family, peaks) {
-            (Family::Tensor(_) | Family::Packed { .. }, Some(peaks)) => Scales::for_f16(graph, &program, peaks),
+        let (graph, program) = (net.graph(), family.program(net.graph()));
+        let scales = match (family.precision(), peaks) {
+            (Precision::F16, Some(peaks)) => Scales::for_f16(graph, &program, peaks),
             _ => Scales::ones(graph),
         };
         let launches =
@@ -133,27 +132,33 @@ impl<'a> Pass<'a> {
 
     fn launch(&self, index: usize) {
         let (step, launch) = (&self.packed.program.steps[index], &self.packed.launches[index]);
-        let (mut sizes, down, across) = launch.at(self.packed.net.graph(), step, self.sides);
-        [sizes.plane_stride, sizes.row_stride, sizes.column_stride] = self.input.strides;
-        sizes.offset = if step.role.reads_input() { self.input.offset } else { self.output.1 };
-        let mut sources = step.sources.clone();
+        let mut sources: Vec<_> = step.sources.iter().map(|&id| self.slot(id)).collect();
         if step.role == Role::Merge {
             sources.reverse();
         }
-        let other = sources.get(1).copied().or(step.residual).or(step.pooled);
-        let [weights, biases] = &self.weights.steps[index];
-        let arguments = Arguments {
-            sizes,
-            down,
-            across,
-            input: sources.first().map_or(self.input.buffer, |&id| self.slot(id)),
-            other: other.map_or(&self.weights.placeholder, |id| self.slot(id)),
-            output: if step.role.writes_output() { self.output.0 } else { self.slot(step.output) },
-            weights,
-            biases,
-        };
+        let tail = step.tail.as_deref().zip(launch.tail.as_deref());
+        let tail = tail.map(|(step, launch)| self.arguments(index, step, launch, &[]));
+        let mut arguments = Arguments { tail: tail.as_ref(), ..self.arguments(index, step, launch, &sources) };
+        arguments.sizes.run = index % 2;
         // SAFETY: `run` checked the input, the output and the slots, and the weights were packed for this step.
         unsafe { launch.kernel.launch(self.client, &arguments) }
+    }
+
+    /// Those of step number `index`, or of its tail.
+    fn arguments(&self, index: usize, step: &Step, launch: &Launch, sources: &[&'a Handle]) -> Arguments<'a> {
+        let (mut sizes, down, across) = launch.at(self.packed.net.graph(), step, self.sides);
+        [sizes.plane_stride, sizes.row_stride, sizes.column_stride] = self.input.strides;
+        sizes.offset = if step.role.reads_input() { self.input.offset } else { self.output.1 };
+        let other = sources.get(1).copied().or_else(|| step.residual.or(step.pooled).map(|id| self.slot(id)));
+        let output = match step.role.writes_output() {
+            true => self.output.0,
+            false if step.passes_on => &self.weights.placeholder,
+            false => self.slot(step.output),
+        };
+        let (input, [weights, biases]) =
+            (sources.first().copied().unwrap_or(self.input.buffer), &self.weights.steps[index]);
+        let other = other.unwrap_or(&self.weights.placeholder);
+        Arguments { sizes, down, across, input, other, output, weights, biases, tail: None }
     }
 
     /// Copies a stored map to the host, at its true scale.
@@ -167,10 +172,8 @@ impl<'a> Pass<'a> {
             let stored = &bytes[((channel / together * cells + cell) * together + channel % together) * value_bytes..]
                 [..value_bytes];
             match family {
-                Family::Tensor(_) | Family::Packed { .. } => {
-                    bytemuck::pod_read_unaligned::<f16>(stored).to_f32() / scales.of(id)
-                }
                 Family::Portable => bytemuck::pod_read_unaligned(stored),
+                _ => bytemuck::pod_read_unaligned::<f16>(stored).to_f32() / scales.of(id),
             }
         };
         Ok(Planes { channels, height, width, values: (0..channels * cells).map(value).collect() })

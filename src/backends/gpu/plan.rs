@@ -5,7 +5,7 @@ use cubecl::prelude::Client;
 use super::family::Family;
 use super::filters::Filters;
 use super::launch::{Along, Arguments, Sizes};
-use super::{nodes, portable, tensor};
+use super::{direct, nodes, portable, tensor};
 use crate::graph::{Conv, Graph, NodeId, Role, Scales, Step, Window};
 
 /// The outputs of [`Role::Last`]'s head are padded to this many, in every family.
@@ -14,6 +14,7 @@ const HEAD_OUTPUTS: usize = 16;
 /// One compiled kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kernel {
+    Direct(direct::Blueprint),
     Tensor(tensor::Blueprint),
     Portable(portable::Blueprint),
     Node(nodes::Blueprint),
@@ -27,6 +28,7 @@ impl Kernel {
         // SAFETY: the caller vouches for just what these ask.
         unsafe {
             match *self {
+                Self::Direct(plan) => direct::launch(client, plan, arguments),
                 Self::Tensor(plan) => tensor::launch(client, plan, arguments),
                 Self::Portable(plan) => portable::launch(client, plan, arguments),
                 Self::Node(plan) => nodes::launch(client, plan, arguments),
@@ -40,8 +42,9 @@ pub(super) struct Launch {
     pub kernel: Kernel,
     sizes: Sizes,
     along: [Along; 2],
-    /// Its weights and its biases.
+    /// Its weights and its biases, each followed by those of its tail.
     pub parameters: [Vec<u8>; 2],
+    pub tail: Option<Box<Launch>>,
 }
 
 fn along(Window { kernel, stride, dilation, before, .. }: Window, block: usize, skip: usize) -> Along {
@@ -75,7 +78,8 @@ impl Launch {
         };
         if matches!(step.role, Role::Load | Role::Store | Role::Node | Role::Depthwise) {
             let (plan, window, parameters) = nodes::prepare(graph, step, scales, family, &mut sizes);
-            return Self { kernel: Kernel::Node(plan), sizes, along: window.map(|it| along(it, 1, 0)), parameters };
+            let along = window.map(|it| along(it, 1, 0));
+            return Self { kernel: Kernel::Node(plan), sizes, along, parameters, tail: None };
         }
 
         let dense = step.dense(&rescaled(step.node), channel_step / if step.role == Role::Gated { 2 } else { 1 });
@@ -85,9 +89,20 @@ impl Launch {
         let cell = if step.role.writes_output() { step.block } else { 1 };
         let mut filters =
             Filters::new(&dense.conv, step.up.map(rescaled).as_ref(), step.pointwise.map(rescaled).as_ref());
+        let biased = step.nodes.iter().filter_map(|&id| graph.conv(id)).any(Conv::has_bias);
         let (kernel, weights) = match family {
+            Family::Direct { emulated } => {
+                let mut tail =
+                    step.tail.as_ref().map(|tail| Box::new(Self::new(graph, tail, scales, family, side_cells)));
+                let mut plan = direct::Blueprint::choose(step.role, &largest, &dense, biased, cell, emulated);
+                let mut parameters = direct::pack(&filters, &sizes, &plan);
+                if let Some(Self { kernel: Kernel::Direct(its), parameters: more, .. }) = tail.as_deref_mut() {
+                    plan = plan.with_tail(its, !step.passes_on);
+                    parameters.iter_mut().zip(more).for_each(|(own, more)| own.append(more));
+                }
+                return Self { kernel: Kernel::Direct(plan), sizes, along, parameters, tail };
+            }
             Family::Tensor(matrices) => {
-                let biased = step.nodes.iter().filter_map(|&id| graph.conv(id)).any(Conv::has_bias);
                 let plan = matrices.blueprint(step.role, &largest, &dense, biased, cell);
                 (Kernel::Tensor(plan), tensor::pack(&filters, &sizes, &plan))
             }
@@ -100,7 +115,7 @@ impl Launch {
         let own = filters.biases.iter().map(|bias| (bias, sizes.outputs));
         let all = own.chain(filters.pointwise.iter().map(|(_, bias)| (bias, HEAD_OUTPUTS.max(sizes.outputs))));
         let biases = all.flat_map(|(bias, count)| bias.iter().copied().chain(std::iter::repeat(0.0)).take(count));
-        Self { kernel, sizes, along, parameters: [weights, biases.flat_map(f32::to_ne_bytes).collect()] }
+        Self { kernel, sizes, along, parameters: [weights, biases.flat_map(f32::to_ne_bytes).collect()], tail: None }
     }
 
     /// Its sizes and its geometry, down and across, for a network's input of these sides.

@@ -4,9 +4,9 @@ use cubecl::prelude::*;
 
 use super::function::{Blueprint, Function, GLOBAL_UNITS, UnaryKey};
 use crate::backends::gpu::launch::{Along, Sizes, input_pixel, source, write_answer};
+use crate::backends::gpu::words::Quad;
 use crate::graph::{Binary, Unary};
 
-type Quad = Vector<f32, Const<4>>;
 type Stored<F> = Vector<F, Const<4>>;
 
 /// A cell of a map, the map's cells, and what its values are multiplied by when they are read.

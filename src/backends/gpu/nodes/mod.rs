@@ -129,7 +129,7 @@ pub(super) unsafe fn launch(client: &Client, plan: Blueprint, arguments: &Argume
 }
 
 unsafe fn launch_as<F: Float + CubeElement>(client: &Client, plan: Blueprint, arguments: &Arguments) {
-    let Arguments { sizes, down, across, input, other, output, weights, biases } = arguments;
+    let Arguments { sizes, down, across, input, other, output, weights, biases, .. } = arguments;
     // A unit that first reduces over the channels goes on to write them all.
     let reduces = matches!(plan.function, Function::Reduce(_) | Function::Normalise { .. } | Function::Gate);
     let blocks = if reduces { 1 } else { sizes.outputs / (4 * plan.quads_together()) };

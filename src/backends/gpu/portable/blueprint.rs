@@ -46,8 +46,11 @@ impl Blueprint {
             Role::Merge => (2, [16, 2, 4]),
             _ => (2, [16, 4, 2]),
         };
+        let knob = crate::backends::gpu::direct::knob;
+        let dim = if knob("WIDE").is_some() && dim[1] % 2 == 0 { [32, dim[1] / 2, dim[2]] } else { dim };
         let residual = role == Role::Plain && sizes.residual != 0.0;
         let rows = if half { PIXELS_IN_F16 } else { PIXELS_PER_UNIT } / columns;
+        let rows = knob(&format!("ROWS{role:?}")).or(knob("ROWS")).map_or(rows, |it| it[0] / columns);
         Self { role, half, words, residual, rows, columns, quads, cell, dim }
     }
 

@@ -3,10 +3,11 @@
 use cubecl::prelude::*;
 
 use super::blueprint::{Blueprint, GATED_ROWS};
-use super::kernels::{Window, activate, convolve, group, window};
-use super::sums::{Held, Quad, biased, end_run, spread};
+use super::kernels::{Window, convolve, group, window};
+use super::sums::{Held, biased, end_run, spread};
 use super::weights::{Weights, load};
 use crate::backends::gpu::launch::{Along, Sizes, source, spread_answer, target};
+use crate::backends::gpu::words::{Quad, activate_quad};
 use crate::graph::Role;
 
 /// Under any window, a run has this many quads of one tap.
@@ -30,19 +31,26 @@ fn gather<F: Float>(
     let (count, taps) = (comptime![4 * plan.quads], down.kernel * across.kernel);
     for tap in 0..taps {
         let (dy, x) = (tap % down.kernel, source(across, at.x, tap / down.kernel));
-        for quad in 0..quads {
-            let filter = load::<F>(weights, ((group * quads + quad) * taps + tap) * count, count, plan);
+        let together = comptime![crate::backends::gpu::direct::knob("TOGETHER").map_or(1, |it| it[0])];
+        for round in 0..quads / together {
             #[unroll]
-            for row in 0..comptime![plan.rows] {
-                let y = source(down, at.y + row, dy);
-                let mut pixel = Held::<F>::new(F::new(0.0f32));
-                if y < down.input && x < across.input {
-                    pixel = input[(quad * down.input + y) * across.input + x];
+            for turn in 0..together {
+                let quad = round * together + turn;
+                let filter = load::<F>(weights, ((group * quads + quad) * taps + tap) * count, count, plan);
+                #[unroll]
+                for row in 0..comptime![plan.rows] {
+                    let y = source(down, at.y + row, dy);
+                    let mut pixel = Held::<F>::new(F::new(0.0f32));
+                    if y < down.input && x < across.input {
+                        pixel = input[(quad * down.input + y) * across.input + x];
+                    }
+                    spread::<F>(&mut sums, pixel, &filter, row, 0usize, 1usize, 1usize, plan);
                 }
-                spread::<F>(&mut sums, pixel, &filter, row, 0usize, 1usize, 1usize, plan);
-            }
-            if comptime![plan.has_runs()] && (quad % RUN_QUADS == RUN_QUADS - 1 || quad + 1 == quads) {
-                end_run::<F>(&mut sums, plan);
+                if comptime![plan.has_runs() && turn + 1 == together]
+                    && (quad % RUN_QUADS == RUN_QUADS - 1 || quad + 1 == quads)
+                {
+                    end_run::<F>(&mut sums, plan);
+                }
             }
         }
     }
@@ -84,9 +92,9 @@ pub(super) fn general<F: Float>(
                 #[unroll]
                 for quad in 0..comptime![plan.quads] {
                     let to = ((first + quad) * down.output + y) * across.output + x;
-                    let mut value = activate(sums[comptime![row * plan.quads + quad]], sizes.slope);
+                    let mut value = activate_quad(sums[comptime![row * plan.quads + quad]], sizes.slope);
                     if sizes.residual != 0.0f32 {
-                        value = activate(add_scaled::<F>(value, residual[to], &sizes), sizes.late_slope);
+                        value = activate_quad(add_scaled::<F>(value, residual[to], &sizes), sizes.late_slope);
                     }
                     output[to] = Held::<F>::cast_from(value);
                 }

@@ -6,9 +6,10 @@
 use cubecl::prelude::*;
 
 use super::blueprint::Blueprint;
-use super::sums::{Held, Quad, Sums, biased, end_run, spread};
+use super::sums::{Held, Sums, biased, end_run, spread};
 use super::weights::{Weights, load};
 use crate::backends::gpu::launch::{Sizes, input_pixel, write_answer};
+use crate::backends::gpu::words::{Quad, activate_quad};
 use crate::graph::Role;
 
 /// One quad of a map, and the pixel under a unit's first tap, one up and left of `(y, x)`.
@@ -66,13 +67,10 @@ fn accumulate<F: Float>(
                 }
             }
         }
-        end_run::<F>(sums, plan);
+        if comptime![crate::backends::gpu::direct::knob("LONG").is_none()] || round % 2 == 1 || round + 1 == count {
+            end_run::<F>(sums, plan);
+        }
     }
-}
-
-#[cube]
-pub(super) fn activate(value: Quad, slope: f32) -> Quad {
-    max(value, value * Quad::new(slope))
 }
 
 /// This unit's first pixel. In a merge, that is on the small map.
@@ -104,7 +102,7 @@ fn write<F: Float>(
         if y < at.height && x < at.width {
             #[unroll]
             for quad in 0..comptime![plan.quads] {
-                let value = activate(sums[comptime![pixel * plan.quads + quad]], slope);
+                let value = activate_quad(sums[comptime![pixel * plan.quads + quad]], slope);
                 output[((group * comptime![plan.quads] + quad) * at.height + y) * at.width + x] =
                     Held::<F>::cast_from(value);
             }
@@ -237,7 +235,7 @@ pub(super) fn last<F: Float>(
             let taps = load::<F>(weights, at, comptime![4 * head_quads], plan);
             #[unroll]
             for row in 0..comptime![plan.rows] {
-                let pixel = activate(sums[comptime![row * plan.quads + quad]], sizes.slope);
+                let pixel = activate_quad(sums[comptime![row * plan.quads + quad]], sizes.slope);
                 spread::<F>(&mut head, Held::<F>::cast_from(pixel), &taps, row, 0usize, 1usize, 1usize, head_plan);
             }
         }

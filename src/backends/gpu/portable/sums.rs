@@ -3,12 +3,10 @@
 //! A run is a pair, of an output's even inputs and its odd ones. A pair of outputs would need one input in both lanes,
 //! which half the f16 units of NVIDIA's server GPUs cannot take.
 
-use cubecl::ir::dialect::vector::CompositeConstructOp;
 use cubecl::prelude::*;
 
 use super::blueprint::Blueprint;
-
-pub(super) type Quad = Vector<f32, Const<4>>;
+use crate::backends::gpu::words::{Quad, two, vector_of};
 
 /// Four values as maps and weights hold them.
 pub(super) type Held<F> = Vector<F, Const<4>>;
@@ -41,23 +39,9 @@ pub(super) fn biased<F: Float>(biases: &[Quad], at: usize, #[comptime] plan: Blu
     sums
 }
 
-/// A vector of these values. Made by inserts, a kernel's vectors would take CubeCL seconds to compile.
-#[cube]
-#[allow(unused_variables)]
-fn vector_of<F: Float, N: Size>(lanes: Sequence<F>) -> Vector<F, N> {
-    intrinsic!(|scope| {
-        let lanes = lanes.into_iter().map(|lane| lane.read_value(scope)).collect();
-        let kind = Vector::<F, N>::__expand_as_type(scope);
-        scope.register_with_result(&CompositeConstructOp::new(scope.ctx_mut(), kind, lanes)).into()
-    })
-}
-
 #[cube]
 fn pair<F: Float>(values: Held<F>, #[comptime] first: usize) -> Pair<F> {
-    let mut lanes = Sequence::new();
-    lanes.push(values.extract(first));
-    lanes.push(values.extract(comptime![first + 1]));
-    vector_of::<F, Const<2>>(lanes)
+    two::<F>(values.extract(first), values.extract(comptime![first + 1]))
 }
 
 /// Adds one pixel's four channels to every sum whose taps reach it. It is `row` rows into `column` of the unit's patch.

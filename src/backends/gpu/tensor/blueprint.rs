@@ -1,6 +1,7 @@
 //! The compile-time shape of a tensor-core kernel.
 
-use crate::graph::{Role, Window};
+use crate::backends::gpu::launch::Fixed;
+use crate::graph::Role;
 
 /// Channels in a block. A map is `[block][y][x]` of two 16-byte words.
 pub(super) const BLOCK: usize = 16;
@@ -49,18 +50,6 @@ pub(in crate::backends::gpu) struct Blueprint {
     pub biased: bool,
     /// All but the kernels for a plain 3x3 are compiled for one convolution.
     pub fixed: Option<Fixed>,
-}
-
-/// What a general convolution's kernel would otherwise spend more instructions on than on its few products.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(in crate::backends::gpu) struct Fixed {
-    /// Channels, with their padding.
-    pub inputs: usize,
-    pub outputs: usize,
-    pub window: [Window; 2],
-    pub block: [usize; 2],
-    /// Whether there is an activation before the residual add, and after it.
-    pub activates: [bool; 2],
 }
 
 /// A loop over patches that is no longer than this, in the units of [`loop_repeats`], is unrolled whole.

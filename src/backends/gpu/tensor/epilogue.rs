@@ -3,56 +3,13 @@
 
 use cubecl::cmma::Matrix;
 use cubecl::prelude::*;
-use half::f16;
 
 use super::blueprint::{ANSWER_WORDS, BLOCK, Blueprint, PADDED_BLOCK_WORDS};
-use super::fragments::{Word, store, store_halves};
+use super::fragments::{store, store_halves};
 use super::multiply::Share;
 use crate::backends::gpu::launch::Sizes;
+use crate::backends::gpu::words::{Word, activate, larger};
 use crate::graph::Role;
-
-pub(super) type Pair = Vector<f16, Const<2>>;
-
-/// LeakyReLU on eight values.
-#[cube]
-pub(super) fn activate(word: Word, slope: f32) -> Word {
-    // In f32: an f16 slope would be off in the same direction in every step, and that adds up.
-    let slope = Vector::<f32, Const<2>>::new(slope);
-    let mut result = word;
-    #[unroll]
-    for lane in 0..4usize {
-        let pair = Pair::reinterpret(word.extract(lane));
-        let sloped = Pair::cast_from(Vector::<f32, Const<2>>::cast_from(pair) * slope);
-        result.insert(lane, u32::reinterpret(max(pair, sloped)));
-    }
-    result
-}
-
-/// `word + factor other`, for a factor that is a power of two.
-#[cube]
-pub(super) fn add_scaled(word: Word, other: Word, factor: f32) -> Word {
-    let factor = Pair::cast_from(Vector::<f32, Const<2>>::new(factor));
-    let mut result = word;
-    #[unroll]
-    for lane in 0..4usize {
-        let sum = fma(Pair::reinterpret(other.extract(lane)), factor, Pair::reinterpret(word.extract(lane)));
-        result.insert(lane, u32::reinterpret(sum));
-    }
-    result
-}
-
-#[cube]
-fn larger(a: Word, b: Word) -> Word {
-    let mut result = a;
-    #[unroll]
-    for lane in 0..4usize {
-        result.insert(
-            lane,
-            u32::reinterpret(max(Pair::reinterpret(a.extract(lane)), Pair::reinterpret(b.extract(lane)))),
-        );
-    }
-    result
-}
 
 /// Leaves each plane's block number `block` in the stage, as `[plane across][y][x]`.
 #[cube]

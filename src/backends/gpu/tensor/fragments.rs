@@ -8,9 +8,7 @@ use cubecl::prelude::*;
 use half::f16;
 
 use super::blueprint::{Blueprint, Fragment};
-
-/// Eight f16 values, as the widest load that every Vulkan device has.
-pub(super) type Word = Vector<u32, Const<4>>;
+use crate::backends::gpu::words::Word;
 
 /// The stage as values of another type. Metal takes a fragment only from a pointer to its own.
 #[cube]

@@ -5,11 +5,11 @@ use cubecl::cmma::Matrix;
 use cubecl::prelude::*;
 
 use super::blueprint::{BLOCK, Blueprint};
-use super::epilogue::{Pair, add_scaled};
-use super::fragments::{Word, store_halves};
+use super::fragments::store_halves;
 use super::multiply::{Share, biased, multiply};
 use super::stage::{accumulate, fetch, fetch_weights, hold, put_weights, run, seat, window};
 use crate::backends::gpu::launch::{Along, Sizes};
+use crate::backends::gpu::words::{Pair, Word, add_scaled, pair_of};
 
 type Wide = Vector<f32, Const<2>>;
 
@@ -35,7 +35,7 @@ fn spill_rows(
 
 #[cube]
 fn widen(word: Word, #[comptime] lane: usize) -> Wide {
-    Wide::cast_from(Pair::reinterpret(word.extract(lane)))
+    Wide::cast_from(pair_of(word, lane))
 }
 
 /// Multiplies the first half of each staged pixel by SiLU of the second over its RMS. Where there are units to spare,
@@ -69,7 +69,7 @@ fn gate(stage: &mut [Word], sizes: &Sizes, #[comptime] plan: Blueprint) {
                 for lane in 0..4usize {
                     let gate = widen(gates, lane) * inverse;
                     let silu = Pair::cast_from(gate / (Wide::new(1.0f32) + (-gate).exp()));
-                    values.insert(lane, u32::reinterpret(Pair::reinterpret(values.extract(lane)) * silu));
+                    values.insert(lane, u32::reinterpret(pair_of(values, lane) * silu));
                 }
                 stage[at] = values;
             }

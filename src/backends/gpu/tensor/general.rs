@@ -5,28 +5,12 @@ use cubecl::cmma::Matrix;
 use cubecl::prelude::*;
 
 use super::blueprint::{ANSWER_WORDS, BLOCK, Blueprint, PADDED_BLOCK_WORDS};
-use super::epilogue::{activate, add_scaled, spill, spill_answers};
-use super::fragments::Word;
+use super::epilogue::{spill, spill_answers};
 use super::multiply::{Share, biased};
 use super::stage::{Window, accumulate, fetch, hold, run, seat, window};
-use crate::backends::gpu::launch::{Along, Sizes, spread_answer, target};
+use crate::backends::gpu::launch::{Along, Sizes, settled, spread_answer, target};
+use crate::backends::gpu::words::{Word, activate, add_scaled};
 use crate::graph::Role;
-
-/// A launch's geometry along an axis, with the fixed part as constants.
-#[cube]
-fn fixed(along: &Along, #[comptime] axis: usize, #[comptime] plan: Blueprint) -> Along {
-    let (window, block) = comptime![plan.fixed.map(|fixed| (fixed.window[axis], fixed.block[axis])).unwrap()];
-    Along {
-        input: along.input,
-        output: along.output,
-        kernel: comptime![window.kernel].runtime(),
-        stride: comptime![window.stride].runtime(),
-        dilation: comptime![window.dilation].runtime(),
-        before: comptime![window.before as i32].runtime(),
-        block: block.runtime(),
-        skip: along.skip,
-    }
-}
 
 /// All the patches at a place along the row; none from `end` on.
 #[cube]
@@ -92,7 +76,7 @@ pub(super) fn general(
 ) {
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let mut held = hold(plan);
-    let (down, across) = (fixed(&down, 0usize, plan), fixed(&across, 1usize, plan));
+    let (down, across) = settled(&down, &across, comptime![plan.fixed.unwrap()]);
     let (patch, turns) = comptime![(plan.patch(), (2 * plan.pixels()).div_ceil(plan.units()))];
     let each = comptime![plan.across * turns];
     let (row, lane, active) = seat(plan);
@@ -188,7 +172,7 @@ pub(super) fn head(
 ) {
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let mut held = hold(plan);
-    let (down, across) = (fixed(&down, 0usize, plan), fixed(&across, 1usize, plan));
+    let (down, across) = settled(&down, &across, comptime![plan.fixed.unwrap()]);
     let patch = comptime![plan.patch()];
     let (row, _, active) = seat(plan);
     let (first, end) = run(&sizes, plan);

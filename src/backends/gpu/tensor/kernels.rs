@@ -4,23 +4,16 @@ use cubecl::cmma::Matrix;
 use cubecl::prelude::*;
 
 use super::blueprint::{ANSWER_WORDS, BLOCK, Blueprint, PADDED_BLOCK_WORDS};
-use super::epilogue::{Pair, activate, spill, spill_answers, write_maps};
-use super::fragments::Word;
+use super::epilogue::{spill, spill_answers, write_maps};
 use super::multiply::{Share, biased, multiply};
 use super::stage::{Window, accumulate, fetch, hold, run, seat, stage_weights, window};
 use crate::backends::gpu::launch::{Along, Sizes, input_pixel, write_answer};
+use crate::backends::gpu::words::{Word, activate, halves};
 
 /// Words of the weights of one cube's 3x3 taps.
 #[cube]
 fn main_words(sizes: &Sizes, #[comptime] plan: Blueprint) -> usize {
     sizes.inputs / comptime![BLOCK * plan.depth] * comptime![plan.patch().weight_words()]
-}
-
-#[cube]
-fn two_values(pixel: Vector<f32, Const<4>>, #[comptime] first: usize) -> u32 {
-    let mut pair = Vector::<f32, Const<2>>::new(pixel.extract(first));
-    pair.insert(1usize, pixel.extract(comptime![first + 1]));
-    u32::reinterpret(Pair::cast_from(pair))
 }
 
 /// The first step. A staged block is four pixels of a row with four planes each; the fourth has no weights.
@@ -51,8 +44,8 @@ pub(super) fn first(
             #[unroll]
             for next in 0..2usize {
                 let pixel = input_pixel(input, &sizes, window.y + row - 1, window.x + column + next - 1, 0);
-                word.insert(comptime![2 * next], two_values(pixel, 0usize));
-                word.insert(comptime![2 * next + 1], two_values(pixel, 2usize));
+                word.insert(comptime![2 * next], halves(pixel.extract(0usize), pixel.extract(1usize)));
+                word.insert(comptime![2 * next + 1], halves(pixel.extract(2usize), pixel.extract(3usize)));
             }
             let at = (row * comptime![patch.width] + column) * PADDED_BLOCK_WORDS;
             if column < comptime![patch.width] {

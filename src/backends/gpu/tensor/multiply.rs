@@ -5,7 +5,8 @@ use cubecl::prelude::*;
 use half::f16;
 
 use super::blueprint::{Blueprint, Patch};
-use super::fragments::{Word, load, unfilled_sums};
+use super::fragments::{load, unfilled_sums};
+use crate::backends::gpu::words::Word;
 
 /// What a plane reads: the patch from this row and column on, and the staged weights from this row on.
 #[derive(CubeType)]

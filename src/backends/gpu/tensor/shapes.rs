@@ -1,8 +1,8 @@
 //! Which blueprint a step gets. This is a fixed rule: nothing is tuned on a user's machine.
 
-use super::blueprint::{BLOCK, Blueprint, Fixed};
+use super::blueprint::{BLOCK, Blueprint};
 use super::matrices::Matrices;
-use crate::backends::gpu::launch::Sizes;
+use crate::backends::gpu::launch::{Fixed, Sizes};
 use crate::graph::{Dense, Role};
 
 /// A blueprint's rows, blocks, down, across and depth.
@@ -114,16 +114,9 @@ impl Matrices {
             Role::Gated => self.gated(sizes.outputs),
             _ => shapes.iter().map(|&shape| self.shaped(role, shape, cell)).collect(),
         };
-        let (residual, activates) =
-            (role != Role::Gated && sizes.residual != 0.0, [sizes.slope != 1.0, sizes.late_slope != 1.0]);
-        let fixed = Fixed {
-            inputs: sizes.inputs,
-            outputs: sizes.outputs,
-            window: dense.conv.window,
-            block: dense.block,
-            activates,
-        };
-        let fixed = (residual || matches!(role, Role::Gated | Role::General | Role::Head)).then_some(fixed);
+        let residual = role != Role::Gated && sizes.residual != 0.0;
+        let fixed =
+            (residual || matches!(role, Role::Gated | Role::General | Role::Head)).then(|| Fixed::of(sizes, dense));
         let complete = |plan: Blueprint| Blueprint { residual, fixed, biased, ..plan };
         let divides = |plan: &Blueprint| sizes.outputs.is_multiple_of(plan.outputs());
         let fitting: Vec<_> = plans.into_iter().filter(divides).map(complete).filter(|plan| self.fits(plan)).collect();

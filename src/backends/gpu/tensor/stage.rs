@@ -7,12 +7,9 @@ use cubecl::cmma::Matrix;
 use cubecl::prelude::*;
 
 use super::blueprint::{BLOCK, Blueprint, Patch};
-use super::fragments::Word;
 use super::multiply::{Share, multiply, staged_column};
 use crate::backends::gpu::launch::{Along, Sizes, own_plane, source};
-
-/// A word whose first f16 is 1 has this as its first u32.
-const F16_ONE: u32 = 0x3c00;
+use crate::backends::gpu::words::{F16_ONE, Word};
 
 /// A run of patches, one behind the other, at one place of a map. Each begins one pixel up and left of `(y, x)`; or, if
 /// it has one tap, is what a tap of the launch's own window reads for the cells from there on.

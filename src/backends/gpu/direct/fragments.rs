@@ -1,0 +1,226 @@
+//! 16x16 matrices as NVIDIA's planes hold them. Vulkan does not promise this layout; the check tile tests it.
+//!
+//! Unit `4 g + t` has eight values of a fragment: four of line `g`, then four of line `g + 8`, each at places `2 t`,
+//! `2 t + 1`, `2 t + 8` and `2 t + 9`. Lines are the rows of sums and of a left factor, and the columns of a right one.
+//! A product sums over places, so they may stand for any channels on which both factors agree.
+
+use cubecl::cmma::{MatrixIdent, MatrixLayout, MatrixType};
+use cubecl::ir::dialect::memory::{LoadOp, StoreOp};
+use cubecl::ir::dialect::ssa_matrix::MultiplyAccumulateOp;
+use cubecl::ir::prelude::{TypeHandle, Value};
+use cubecl::ir::types::MatrixScope;
+use cubecl::prelude::*;
+use half::f16;
+
+use super::blueprint::{Blueprint, PLANE, SIDE};
+use super::emulation;
+use super::ops::{FromMatrixOp, ToMatrixOp};
+use crate::backends::gpu::words::{F16_ONE, Quad, Word, four, halves, pair_of};
+
+/// A unit's values of a fragment of sums, on its two lines.
+#[derive(CubeType)]
+pub(super) struct Lines {
+    pub first: Quad,
+    pub second: Quad,
+}
+
+/// Which fragments of cells and of taps are multiplied, into `[row][fragment]` of sums. Taps are `[tap][fragment]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Products {
+    pub rows: usize,
+    pub fragments: usize,
+    /// How far on the cells are for the next row, and for the next tap.
+    pub row_step: usize,
+    pub tap_step: usize,
+    /// Whether cells are the left factor, so that the sums' lines are cells too.
+    pub upright: bool,
+}
+
+/// A matrix in CubeCL's code, or the variable that holds one.
+#[derive(CubeType)]
+#[allow(dead_code, reason = "only its expanded form is read")]
+struct Named {
+    #[cube(comptime)]
+    value: Value,
+}
+
+/// Fragments of f32. Where the blueprint emulates matrices, they are `lines`, and factors pass through `stage`.
+#[derive(CubeType)]
+pub(super) struct Sums {
+    variables: Sequence<Named>,
+    lines: Array<Quad>,
+    stage: Sequence<Shared<[Word]>>,
+}
+
+fn kind(scope: &Scope, ident: MatrixIdent) -> TypeHandle {
+    let value =
+        if ident == MatrixIdent::Accumulator { f32::__expand_as_type(scope) } else { f16::__expand_as_type(scope) };
+    MatrixType::get(scope.ctx(), ident, (SIDE, SIDE, SIDE).into(), value, MatrixLayout::Undefined, MatrixScope::Plane)
+        .into()
+}
+
+#[cube]
+#[allow(unused_variables)]
+fn matrix_of<F: Float>(values: Sequence<F>, #[comptime] ident: MatrixIdent) -> Named {
+    intrinsic!(|scope| {
+        let (kind, values) = (kind(scope, ident), values.into_iter().map(|it| it.read_value(scope)).collect());
+        NamedExpand { value: scope.register_with_result(&ToMatrixOp::new(scope.ctx_mut(), kind, values)) }
+    })
+}
+
+#[cube]
+#[allow(unused_variables)]
+fn variable_of(matrix: &Named) -> Named {
+    intrinsic!(|scope| {
+        let value = scope.create_local_mut(kind(scope, MatrixIdent::Accumulator), None);
+        scope.register(&StoreOp::new(scope.ctx_mut(), value, matrix.value));
+        NamedExpand { value }
+    })
+}
+
+#[cube]
+#[allow(unused_variables)]
+fn add_product(variable: &Named, left: &Named, right: &Named) {
+    intrinsic!(|scope| {
+        let kind = kind(scope, MatrixIdent::Accumulator);
+        let sums = scope.register_with_result(&LoadOp::new(scope.ctx_mut(), variable.value));
+        let product = MultiplyAccumulateOp::new(scope.ctx_mut(), kind, left.value, right.value, sums);
+        let sums = scope.register_with_result(&product);
+        scope.register(&StoreOp::new(scope.ctx_mut(), variable.value, sums));
+    })
+}
+
+#[cube]
+#[allow(unused_variables)]
+fn lines_in(variable: &Named) -> Lines {
+    intrinsic!(|scope| {
+        let kinds = vec![f32::__expand_as_type(scope); 8];
+        let matrix = scope.register_with_result(&LoadOp::new(scope.ctx_mut(), variable.value));
+        let op = FromMatrixOp::new(scope.ctx_mut(), kinds, matrix);
+        scope.register(&op);
+        let values = op.values(scope.ctx());
+        let line = |it: &[Value]| four::expand::<f32>(scope, it[0].into(), it[1].into(), it[2].into(), it[3].into());
+        LinesExpand { first: line(&values[..4]), second: line(&values[4..]) }
+    })
+}
+
+#[cube]
+fn factor(word: Word, #[comptime] left: bool) -> Named {
+    let mut values = Sequence::new();
+    #[unroll]
+    for lane in 0..4usize {
+        let pair = pair_of(word, lane);
+        values.push(pair.extract(0usize));
+        values.push(pair.extract(1usize));
+    }
+    matrix_of::<f16>(values, comptime![if left { MatrixIdent::A } else { MatrixIdent::B }])
+}
+
+/// Fragment number `at` begins as number `at % starts.len()` of `starts`.
+#[cube]
+pub(super) fn sums_from(starts: &Sequence<Lines>, #[comptime] count: usize, #[comptime] plan: Blueprint) -> Sums {
+    let (mut lines, mut stage) =
+        (Array::<Quad>::new(comptime![if plan.emulated { 2 * count } else { 1 }]), Sequence::new());
+    let mut variables = Sequence::new();
+    let period = starts.len();
+    #[unroll]
+    for at in 0..count {
+        let start = starts.index(comptime![at % period]);
+        if comptime![plan.emulated] {
+            lines[comptime![2 * at]] = start.first;
+            lines[comptime![2 * at + 1]] = start.second;
+        } else {
+            let mut values = Sequence::new();
+            #[unroll]
+            for index in 0..8usize {
+                let line = if comptime![index < 4] { start.first } else { start.second };
+                values.push(line.extract(comptime![index % 4]));
+            }
+            variables.push(variable_of(&matrix_of::<f32>(values, MatrixIdent::Accumulator)));
+        }
+    }
+    if comptime![plan.emulated] {
+        stage.push(Shared::<[Word]>::new_slice(comptime![2 * plan.units()]));
+    }
+    Sums { variables, lines, stage }
+}
+
+#[cube]
+pub(super) fn zeros(#[comptime] count: usize, #[comptime] plan: Blueprint) -> Sums {
+    let mut starts = Sequence::new();
+    starts.push(Lines { first: Quad::new(0.0f32), second: Quad::new(0.0f32) });
+    sums_from(&starts, count, plan)
+}
+
+#[cube]
+pub(super) fn multiply(
+    sums: &mut Sums,
+    cells: &Sequence<Word>,
+    taps: &Sequence<Word>,
+    #[comptime] products: Products,
+    #[comptime] plan: Blueprint,
+) {
+    if comptime![plan.emulated] {
+        emulation::multiply(&mut sums.lines, sums.stage.index_mut(0usize), cells, taps, products);
+    } else {
+        let Products { rows, fragments, row_step, tap_step, upright } = comptime![products];
+        let mut factors = Sequence::<Named>::new();
+        #[unroll]
+        for index in 0..cells.len() {
+            factors.push(factor(*cells.index(index), upright));
+        }
+        #[unroll]
+        for tap in 0..taps.len() {
+            let weights = factor(*taps.index(tap), comptime![!upright]);
+            #[unroll]
+            for row in 0..rows {
+                let under = factors.index(comptime![row * row_step + tap / fragments * tap_step]);
+                let variable = sums.variables.index(comptime![row * fragments + tap % fragments]);
+                if comptime![upright] {
+                    add_product(variable, under, &weights);
+                } else {
+                    add_product(variable, &weights, under);
+                }
+            }
+        }
+    }
+}
+
+#[cube]
+pub(super) fn lines_of(sums: &Sums, #[comptime] at: usize, #[comptime] plan: Blueprint) -> Lines {
+    if comptime![plan.emulated] {
+        Lines { first: sums.lines[comptime![2 * at]], second: sums.lines[comptime![2 * at + 1]] }
+    } else {
+        lines_in(sums.variables.index(at))
+    }
+}
+
+#[cube]
+pub(super) fn rounded(lines: &Lines) -> Word {
+    four::<u32>(
+        halves(lines.first.extract(0usize), lines.first.extract(1usize)),
+        halves(lines.first.extract(2usize), lines.first.extract(3usize)),
+        halves(lines.second.extract(0usize), lines.second.extract(1usize)),
+        halves(lines.second.extract(2usize), lines.second.extract(3usize)),
+    )
+}
+
+/// Exchanges each fragment's lines and places, by a product with the identity.
+#[cube]
+pub(super) fn transposed(fragments: &Sequence<Word>, #[comptime] plan: Blueprint) -> Sums {
+    let lane = UNIT_POS % comptime![PLANE as u32];
+    let one = select(lane % 4 == lane / 8, F16_ONE.runtime() << (lane / 4 % 2 * 16), 0u32);
+    let (mut identity, rows) = (Sequence::new(), fragments.len());
+    identity.push(four::<u32>(one, 0u32, 0u32, one));
+    let mut sums = zeros(rows, plan);
+    let products = comptime![Products { rows, fragments: 1, row_step: 1, tap_step: 0, upright: false }];
+    multiply(&mut sums, fragments, &identity, products, plan);
+    sums
+}
+
+/// Half number `half` of each of two words. Of two cells' words that makes a fragment, and of two fragments a cell's word.
+#[cube]
+pub(super) fn join(first: Word, second: Word, #[comptime] half: usize) -> Word {
+    let (low, high) = comptime![(2 * half, 2 * half + 1)];
+    four::<u32>(first.extract(low), first.extract(high), second.extract(low), second.extract(high))
+}

@@ -46,6 +46,8 @@ def check(rawburn: Path, backend: str, precision: str, seconds: float, model: Pa
             return Result(model.stem, failure=f"no answer in {seconds:g} s")
         if run.returncode:
             return Result(model.stem, failure=f"exit status {run.returncode}: {' '.join(run.stderr.split())[:400]}")
+        if "kernels are left out" in run.stderr:
+            return Result(model.stem, failure=" ".join(run.stderr.split())[:400])
         actual, expected = np.load(output), np.load(model.with_suffix(".out.npy"))
     if actual.shape != expected.shape:
         return Result(model.stem, failure=f"the shape is {actual.shape}, not {expected.shape}")

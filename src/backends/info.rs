@@ -16,7 +16,7 @@ pub struct Info {
     pub precision: Precision,
     /// The adapter's name, or "CPU".
     pub device: String,
-    /// The kernel family or instruction set: `tensor`, `packed`, `portable`, `avx512`, `avx2`, `neon`, `scalar` or `reference`.
+    /// The kernel family or instruction set: `direct`, `tensor`, `packed`, `portable`, `avx512`, `avx2`, `neon`, `scalar` or `reference`.
     pub kernels: String,
     /// The side of the largest tile, context included.
     pub tile_cells: usize,

@@ -39,7 +39,7 @@ pub struct Ranking {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct EngineSpeed {
-    /// `tensor`, `packed` or `portable` for a family of GPU kernels, or `cpu`.
+    /// `direct`, `tensor`, `packed` or `portable` for a family of GPU kernels, or `cpu`.
     pub name: String,
     /// Its error on the check tile, as a share of the peak, if that is finite.
     pub error: Option<f32>,

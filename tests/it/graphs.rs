@@ -200,8 +200,8 @@ fn a_gated_block_is_one_step_and_other_nodes_are_marked() {
         let options = Options::new().backend(denoiser.info().backend).precision(denoiser.info().precision);
         let check = Denoiser::<Auto>::check(&gated, &denoiser.gpu().iter().fold(options, Options::gpu)).unwrap();
         assert_eq!(check.first_wrong, None);
-        // The 3x3, the gate, the 1x1 and the add.
-        assert!(check.layers.iter().filter(|layer| layer.nodes.len() == 4).count() >= 3, "{check:?}");
+        // The 3x3, the gate, the 1x1 and the add; and on NVIDIA, perhaps the step after them.
+        assert!(check.layers.iter().filter(|layer| layer.nodes.len() >= 4).count() >= 3, "{check:?}");
         assert!(check.layers.iter().all(|layer| layer.nodes.len() != 1 || layer.name.contains("Conv")), "{check:?}");
     }
     let timing = Denoiser::<Cpu>::new(&nafnet).unwrap().time(nafnet.grid_cells()).unwrap();

@@ -28,9 +28,7 @@ impl Family {
     pub fn offered(client: &Client) -> Vec<Self> {
         let usage = client.properties().type_usage(ElemType::Float(FloatKind::F16));
         let has_halves = usage.contains(TypeUsage::Arithmetic) && usage.contains(TypeUsage::Buffer);
-        let emulated = direct::knob("EMULATE") == Some(vec![1]);
-        let direct = ((direct::suits(client) || direct::knob("EMULATE").is_some()) && direct::knob("OLD").is_none())
-            .then_some(Self::Direct { emulated });
+        let direct = direct::suits(client).then_some(Self::Direct { emulated: false });
         let tensor = tensor::Matrices::of(client).map(Self::Tensor);
         let packed = Self::Packed { words: client.name().contains("spirv") };
         direct.into_iter().chain(tensor).chain(has_halves.then_some(packed)).chain([Self::Portable]).collect()

@@ -54,6 +54,8 @@ scalars! {
         offset: usize,
         /// How many places along a row one cube of the tensor kernels takes.
         run: usize,
+        /// Whether the direct kernels begin at the bottom of the map, which the step before has left in the cache.
+        upwards: u32,
     }
 }
 
@@ -166,8 +168,7 @@ pub(super) fn target(along: &Along, at: usize, phase: usize) -> usize {
 #[cube]
 pub(super) fn input_value(input: &[f32], sizes: &Sizes, at: usize, plane: usize) -> f32 {
     let value = input[at + min(plane, sizes.inputs - 1) * sizes.plane_stride];
-    let root = value.abs().sqrt();
-    let value = select(sizes.root != 0, select(value < 0.0f32, -root, root), value);
+    let value = select(sizes.root != 0, value * max(value.abs(), f32::MIN_POSITIVE).inverse_sqrt(), value);
     select(plane < sizes.inputs, value * sizes.factor, 0.0f32)
 }
 

@@ -15,10 +15,13 @@ use super::stream::{Stream, failure};
 use super::workspace::{self, ANSWER, INPUT, PIXELS, SAMPLES, SLOTS, Workspace};
 use crate::backends::{DeviceError, Encoding, KernelBuild, Planes, Precision, Source, Tile, contain, zeroed};
 
+/// The steps of a long pass that are submitted first, for the device to run while the host encodes the others.
+const EARLY_STEPS: usize = 2;
+
 pub(super) struct LoadedNet {
     pub stream: Stream,
     pub packed: Packed,
-    /// Without one, a pass is one submission.
+    /// Without one, a submission may take any time.
     pub pace: OnceLock<Pace>,
     weights: Weights,
     /// Held while a tile's commands are queued, so that no other tile's come between them.
@@ -37,7 +40,11 @@ impl LoadedNet {
 
     /// These steps, on an input of these sides, in the submissions that they take.
     pub fn submissions(&self, steps: Range<usize>, sides: [usize; 2]) -> Vec<Range<usize>> {
-        self.pace.get().map_or_else(|| vec![steps.clone()], |pace| pace.split(steps.clone(), sides))
+        match (self.pace.get(), steps.start + EARLY_STEPS) {
+            (Some(pace), _) => pace.split(steps, sides),
+            (None, cut) if steps.len() > 4 * EARLY_STEPS => vec![steps.start..cut, cut..steps.end],
+            _ => vec![steps],
+        }
     }
 
     /// The first step of each different kernel.

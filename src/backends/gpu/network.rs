@@ -138,8 +138,7 @@ impl<'a> Pass<'a> {
         }
         let tail = step.tail.as_deref().zip(launch.tail.as_deref());
         let tail = tail.map(|(step, launch)| self.arguments(index, step, launch, &[]));
-        let mut arguments = Arguments { tail: tail.as_ref(), ..self.arguments(index, step, launch, &sources) };
-        arguments.sizes.run = index % 2;
+        let arguments = Arguments { tail: tail.as_ref(), ..self.arguments(index, step, launch, &sources) };
         // SAFETY: `run` checked the input, the output and the slots, and the weights were packed for this step.
         unsafe { launch.kernel.launch(self.client, &arguments) }
     }
@@ -148,6 +147,7 @@ impl<'a> Pass<'a> {
     fn arguments(&self, index: usize, step: &Step, launch: &Launch, sources: &[&'a Handle]) -> Arguments<'a> {
         let (mut sizes, down, across) = launch.at(self.packed.net.graph(), step, self.sides);
         [sizes.plane_stride, sizes.row_stride, sizes.column_stride] = self.input.strides;
+        sizes.upwards = index as u32 % 2;
         sizes.offset = if step.role.reads_input() { self.input.offset } else { self.output.1 };
         let other = sources.get(1).copied().or_else(|| step.residual.or(step.pooled).map(|id| self.slot(id)));
         let output = match step.role.writes_output() {

@@ -1,5 +1,7 @@
 //! What each step is on the GPU: its kernel, its sizes and its packed weights.
 
+use std::mem::take;
+
 use cubecl::prelude::Client;
 
 use super::family::Family;
@@ -92,14 +94,15 @@ impl Launch {
         let biased = step.nodes.iter().filter_map(|&id| graph.conv(id)).any(Conv::has_bias);
         let (kernel, weights) = match family {
             Family::Direct { emulated } => {
-                let mut tail =
-                    step.tail.as_ref().map(|tail| Box::new(Self::new(graph, tail, scales, family, side_cells)));
-                let mut plan = direct::Blueprint::choose(step.role, &largest, &dense, biased, cell, emulated);
+                let mut tail = step.tail.as_ref().map(|it| Box::new(Self::new(graph, it, scales, family, side_cells)));
+                let (then, more) = match tail.as_deref_mut() {
+                    Some(Self { kernel: Kernel::Direct(its), parameters, .. }) => (Some(its.work), take(parameters)),
+                    _ => Default::default(),
+                };
+                let work = direct::Work::of(step.role, &sizes, &dense, biased, cell);
+                let plan = direct::Blueprint::choose(work, then, !step.passes_on, &largest, emulated);
                 let mut parameters = direct::pack(&filters, &sizes, &plan);
-                if let Some(Self { kernel: Kernel::Direct(its), parameters: more, .. }) = tail.as_deref_mut() {
-                    plan = plan.with_tail(its, !step.passes_on);
-                    parameters.iter_mut().zip(more).for_each(|(own, more)| own.append(more));
-                }
+                parameters.iter_mut().zip(more).for_each(|(own, more)| own.extend(more));
                 return Self { kernel: Kernel::Direct(plan), sizes, along, parameters, tail };
             }
             Family::Tensor(matrices) => {

@@ -26,11 +26,15 @@ pub(super) fn or_skip<T>(found: Option<T>, what: &str) -> Option<T> {
     found
 }
 
-/// One test at a time has it: CubeCL makes instances of its own, and the Vulkan loader crashes if another thread does too.
 pub(super) fn gpu() -> Option<(Gpu, MutexGuard<'static, ()>)> {
+    gpu_with(&Options::new())
+}
+
+/// One test at a time has it: CubeCL makes instances of its own, and the Vulkan loader crashes if another thread does too.
+pub(super) fn gpu_with(options: &Options) -> Option<(Gpu, MutexGuard<'static, ()>)> {
     static TURN: Mutex<()> = Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    or_skip(Gpu::open(&Options::new()).ok(), "adapter").map(|gpu| (gpu, turn))
+    or_skip(Gpu::open(options).ok(), "adapter").map(|gpu| (gpu, turn))
 }
 
 /// Its matrices as if planes could be twice as wide, and loops had to be long.

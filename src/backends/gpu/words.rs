@@ -14,9 +14,11 @@ pub(super) type Quad = Vector<f32, Const<4>>;
 /// A word whose first f16 is 1 has this as its first u32.
 pub(super) const F16_ONE: u32 = 0x3c00;
 
+/// An index into a step's weights, none of which is this far in. Once the driver knows that adding a constant cannot
+/// overflow it, a load needs no arithmetic for its address.
 #[cube]
 pub(super) fn narrow(at: usize) -> usize {
-    if comptime![crate::backends::gpu::direct::knob("NARROW").is_some()] { at & 0x03ff_ffff } else { at }
+    at & 0x03ff_ffff
 }
 
 /// A vector of these values. Made by inserts, a kernel's vectors would take CubeCL seconds to compile.

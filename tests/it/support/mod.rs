@@ -45,7 +45,7 @@ pub fn skip_gpu(cause: &dyn std::fmt::Display) {
     std::io::stderr().write_all(format!("SKIPPED the GPU part of {test}: {cause}\n").as_bytes()).unwrap();
 }
 
-/// What chooses each of a GPU's kernel families: `tensor`, `packed` and `portable`.
+/// What chooses each of a GPU's kernel families: `direct` or `tensor`, `packed` and `portable`.
 pub fn families(options: &Options) -> [Options; 3] {
     let half = options.clone().precision(Precision::F16);
     [half.clone(), half.matrices(false), options.clone().precision(Precision::F32)]

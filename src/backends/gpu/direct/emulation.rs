@@ -4,7 +4,7 @@
 use cubecl::prelude::*;
 
 use super::blueprint::PLANE;
-use super::fragments::Products;
+use super::fragments::{Products, opaque_zero};
 use crate::backends::gpu::words::{Quad, Word, four, pair_of};
 
 type Wide = Vector<f32, Const<2>>;
@@ -25,7 +25,7 @@ fn dot(left: Word, #[comptime] left_line: usize, right: Word, #[comptime] right_
     let mut sum = Wide::new(0.0f32);
     #[unroll]
     for lane in 0..2usize {
-        sum += Wide::cast_from(pair_of(left, comptime![2 * left_line + lane]))
+        sum += Wide::cast_from(pair_of(left, comptime![2 * lane + left_line]))
             * Wide::cast_from(pair_of(right, comptime![2 * right_line + lane]));
     }
     sum.extract(0usize) + sum.extract(1usize)
@@ -42,8 +42,7 @@ pub(super) fn multiply(
 ) {
     let (unit, count, cells, taps) = (UNIT_POS as usize, taps.len(), array_of(cells), array_of(taps));
     let (rows, fragments) = comptime![(products.rows, products.fragments)];
-    // Zero, but no constant by which a compiler could unroll.
-    let zero = CUBE_POS_X as usize / CUBE_COUNT_X as usize;
+    let zero = opaque_zero() as usize;
     for index in 0..zero + comptime![count * rows] {
         let (tap, row) = (index / rows, index % rows);
         let under = cells[row * comptime![products.row_step] + tap / fragments * comptime![products.tap_step]];

@@ -3,6 +3,8 @@
 //! Unit `4 g + t` has eight values of a fragment: four of line `g`, then four of line `g + 8`, each at places `2 t`,
 //! `2 t + 1`, `2 t + 8` and `2 t + 9`. Lines are the rows of sums and of a left factor, and the columns of a right one.
 //! A product sums over places, so they may stand for any channels on which both factors agree.
+//!
+//! In f16 those values are a word. A left factor's has its middle quarters exchanged, as its registers are.
 
 use cubecl::cmma::{MatrixIdent, MatrixLayout, MatrixType};
 use cubecl::ir::dialect::memory::{LoadOp, StoreOp};
@@ -14,8 +16,8 @@ use half::f16;
 
 use super::blueprint::{Blueprint, PLANE, SIDE};
 use super::emulation;
-use super::ops::{FromMatrixOp, ToMatrixOp};
-use crate::backends::gpu::words::{F16_ONE, Quad, Word, four, halves, pair_of};
+use super::ops::{FromMatrixOp, KeepRolledOp, ToMatrixOp};
+use crate::backends::gpu::words::{F16_ONE, Quad, Word, four};
 
 /// A unit's values of a fragment of sums, on its two lines.
 #[derive(CubeType)]
@@ -61,19 +63,21 @@ fn kind(scope: &Scope, ident: MatrixIdent) -> TypeHandle {
 
 #[cube]
 #[allow(unused_variables)]
-fn matrix_of<F: Float>(values: Sequence<F>, #[comptime] ident: MatrixIdent) -> Named {
+fn factor(word: Word, #[comptime] left: bool) -> Named {
     intrinsic!(|scope| {
-        let (kind, values) = (kind(scope, ident), values.into_iter().map(|it| it.read_value(scope)).collect());
-        NamedExpand { value: scope.register_with_result(&ToMatrixOp::new(scope.ctx_mut(), kind, values)) }
+        let (kind, word) = (kind(scope, if left { MatrixIdent::A } else { MatrixIdent::B }), word.read_value(scope));
+        NamedExpand { value: scope.register_with_result(&ToMatrixOp::new(scope.ctx_mut(), kind, vec![word])) }
     })
 }
 
 #[cube]
 #[allow(unused_variables)]
-fn variable_of(matrix: &Named) -> Named {
+fn variable_of(first: Quad, second: Quad) -> Named {
     intrinsic!(|scope| {
-        let value = scope.create_local_mut(kind(scope, MatrixIdent::Accumulator), None);
-        scope.register(&StoreOp::new(scope.ctx_mut(), value, matrix.value));
+        let (kind, quads) = (kind(scope, MatrixIdent::Accumulator), [first, second].map(|it| it.read_value(scope)));
+        let sums = scope.register_with_result(&ToMatrixOp::new(scope.ctx_mut(), kind, quads.into()));
+        let value = scope.create_local_mut(kind, None);
+        scope.register(&StoreOp::new(scope.ctx_mut(), value, sums));
         NamedExpand { value }
     })
 }
@@ -94,26 +98,30 @@ fn add_product(variable: &Named, left: &Named, right: &Named) {
 #[allow(unused_variables)]
 fn lines_in(variable: &Named) -> Lines {
     intrinsic!(|scope| {
-        let kinds = vec![f32::__expand_as_type(scope); 8];
+        let quad = Quad::__expand_as_type(scope);
         let matrix = scope.register_with_result(&LoadOp::new(scope.ctx_mut(), variable.value));
-        let op = FromMatrixOp::new(scope.ctx_mut(), kinds, matrix);
+        let op = FromMatrixOp::new(scope.ctx_mut(), quad, matrix);
         scope.register(&op);
-        let values = op.values(scope.ctx());
-        let line = |it: &[Value]| four::expand::<f32>(scope, it[0].into(), it[1].into(), it[2].into(), it[3].into());
-        LinesExpand { first: line(&values[..4]), second: line(&values[4..]) }
+        let [first, second] = op.quads(scope.ctx()).map(Into::into);
+        LinesExpand { first, second }
     })
 }
 
+/// A zero that no compiler can see through.
 #[cube]
-fn factor(word: Word, #[comptime] left: bool) -> Named {
-    let mut values = Sequence::new();
-    #[unroll]
-    for lane in 0..4usize {
-        let pair = pair_of(word, lane);
-        values.push(pair.extract(0usize));
-        values.push(pair.extract(1usize));
-    }
-    matrix_of::<f16>(values, comptime![if left { MatrixIdent::A } else { MatrixIdent::B }])
+pub(super) fn opaque_zero() -> u32 {
+    CUBE_POS_X / CUBE_COUNT_X
+}
+
+/// Begins a loop of products. NVIDIA's compiler would unroll it, which takes seconds.
+#[cube]
+#[allow(unused_variables)]
+pub(super) fn keep_rolled(#[comptime] plan: Blueprint) {
+    intrinsic!(|scope| {
+        if !plan.emulated {
+            scope.register(&KeepRolledOp::new(scope.ctx_mut()));
+        }
+    })
 }
 
 /// Fragment number `at` begins as number `at % starts.len()` of `starts`.
@@ -130,13 +138,7 @@ pub(super) fn sums_from(starts: &Sequence<Lines>, #[comptime] count: usize, #[co
             lines[comptime![2 * at]] = start.first;
             lines[comptime![2 * at + 1]] = start.second;
         } else {
-            let mut values = Sequence::new();
-            #[unroll]
-            for index in 0..8usize {
-                let line = if comptime![index < 4] { start.first } else { start.second };
-                values.push(line.extract(comptime![index % 4]));
-            }
-            variables.push(variable_of(&matrix_of::<f32>(values, MatrixIdent::Accumulator)));
+            variables.push(variable_of(start.first, start.second));
         }
     }
     if comptime![plan.emulated] {
@@ -197,12 +199,15 @@ pub(super) fn lines_of(sums: &Sums, #[comptime] at: usize, #[comptime] plan: Blu
 
 #[cube]
 pub(super) fn rounded(lines: &Lines) -> Word {
-    four::<u32>(
-        halves(lines.first.extract(0usize), lines.first.extract(1usize)),
-        halves(lines.first.extract(2usize), lines.first.extract(3usize)),
-        halves(lines.second.extract(0usize), lines.second.extract(1usize)),
-        halves(lines.second.extract(2usize), lines.second.extract(3usize)),
-    )
+    let first = Vector::<u32, Const<2>>::reinterpret(Vector::<f16, Const<4>>::cast_from(lines.first));
+    let second = Vector::<u32, Const<2>>::reinterpret(Vector::<f16, Const<4>>::cast_from(lines.second));
+    four::<u32>(first.extract(0usize), first.extract(1usize), second.extract(0usize), second.extract(1usize))
+}
+
+/// A fragment's word in the order of a left factor.
+#[cube]
+pub(super) fn as_left(word: Word) -> Word {
+    four::<u32>(word.extract(0usize), word.extract(2usize), word.extract(1usize), word.extract(3usize))
 }
 
 /// Exchanges each fragment's lines and places, by a product with the identity.

@@ -141,22 +141,23 @@ pub(super) fn gated_general(
     #[comptime] plan: Blueprint,
 ) {
     let (tail, (weights_at, biases_at)) = comptime![(plan.tail.unwrap(), plan.tail_at())];
-    let (stride, groups) = comptime![(tail.convolution().window[0].stride, tail.convolution().outputs / BLOCK)];
+    let (stride, groups) = comptime![(tail.stride(), tail.convolution().outputs / BLOCK)];
     let cells = comptime![Cells { rows: plan.rows / stride, stacked: stride == 2 }];
     let (own, (down, across)) = (own_place(&sizes, plan), settled(&down, &across, comptime![tail.convolution()]));
     let factors = under_tail(&block_of(input, weights, biases, output, &own, &sizes, plan), cells, plan);
 
     let place = Place { height: tail_sizes.height, width: tail_sizes.width, y: own.y / stride, x: own.x / stride };
     let (mut targets, mut added) = (Sequence::<Targets>::new(), Sequence::<Sequence<Word>>::new());
+    // Each group's residual is asked for a turn ahead.
     #[unroll]
-    for turn in 0..comptime![groups + plan.ahead] {
+    for turn in 0..comptime![groups + 1] {
         if comptime![turn < groups] {
             let next = spread_targets(&place, &down, &across, turn, 1usize, cells, tail);
             added.push(fetch_residual(residual, &next, tail));
             targets.push(next);
         }
-        if comptime![turn >= plan.ahead] {
-            let (group, rows) = comptime![(turn - plan.ahead, cells.fragments())];
+        if comptime![turn >= 1] {
+            let (group, rows) = comptime![(turn - 1, cells.fragments())];
             let mut sums =
                 biased(biases, comptime![biases_at + group * BLOCK], rows, 2usize, true, comptime![tail.biased], plan);
             let at = comptime![weights_at + group * tail.depth() * 2 * PLANE];

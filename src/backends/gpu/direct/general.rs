@@ -6,10 +6,13 @@ use super::blueprint::{BLOCK, Blueprint, PLANE, SIDE, Work};
 use super::epilogue::{
     Cells, Targets, finished, gather, scatter, spread_targets, with_residual, words_of, write_answers,
 };
-use super::fragments::{Sums, join};
+use super::fragments::{Sums, join, keep_rolled};
 use super::products::{Place, biased, own_place, project, read};
 use crate::backends::gpu::launch::{Along, Sizes, settled, source};
 use crate::backends::gpu::words::Word;
+
+/// A loop of no more rounds is left to the driver to unroll, so that its loads can overlap.
+const UNROLLED_ROUNDS: usize = 8;
 
 /// A plane's upright sums under any window.
 #[cube]
@@ -29,6 +32,9 @@ fn sums_under(
     let mut sums =
         biased(biases, group * comptime![fragments * SIDE], rows, fragments, true, comptime![work.biased], plan);
     for round in 0..rounds {
+        if comptime![rounds > UNROLLED_ROUNDS] {
+            keep_rolled(plan);
+        }
         let (tap, block) = (round / blocks, round % blocks);
         let mut words = Sequence::<Word>::new();
         #[unroll]

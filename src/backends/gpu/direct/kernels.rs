@@ -4,6 +4,7 @@ use cubecl::prelude::*;
 
 use super::blueprint::{BLOCK, Blueprint, PLANE, SIDE};
 use super::epilogue::{finished, gather, own_targets, scatter, upright, with_residual, words_of, write_answers};
+use super::fragments::keep_rolled;
 use super::products::{Place, accumulate, biased, convolve, corner, depth, lane, locate, own_place, project};
 use crate::backends::gpu::launch::{Sizes, input_value};
 use crate::backends::gpu::words::{Word, four, halves, larger};
@@ -107,7 +108,12 @@ pub(super) fn merge(
         && left > 0
         && top + comptime![plan.height()] < sizes.height
         && left + comptime![plan.width()] < sizes.width;
-    let small = Place { height: place.height / 2, width: place.width / 2, y: (place.y + 1) / 2, x: (place.x + 1) / 2 };
+    let small = Place {
+        height: place.height / 2,
+        width: place.width / 2,
+        y: place.y / 2 + phase / 2,
+        x: place.x / 2 + phase % 2,
+    };
     let (count, weights_at) =
         (low_blocks + select(inner, 0usize, sizes.up_bias as usize), weights_at + skip_words + phase * phase_words);
     accumulate(&mut sums, low, &small, low_blocks, count, weights, weights_at, 2usize, 1usize, plan);
@@ -130,6 +136,7 @@ pub(super) fn last(
     let head_at = groups * depth(&sizes, plan) * comptime![plan.window_words(3)];
     let mut head = biased(biases, sizes.outputs, rows, 1usize, true, comptime![plan.work.biased], plan);
     for group in 0..groups {
+        keep_rolled(plan);
         let made = upright(&convolve(input, weights, biases, &place, group, &sizes, plan), sizes.slope, plan);
         let mut cells = Sequence::<Word>::new();
         #[unroll]

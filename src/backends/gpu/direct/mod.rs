@@ -10,14 +10,17 @@ mod general;
 mod kernels;
 mod ops;
 mod products;
+mod shapes;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 use cubecl::prelude::*;
 
-pub(super) use blueprint::{Blueprint, knob};
+pub(super) use blueprint::{Blueprint, Work};
 pub(super) use weights::pack;
 
-use super::launch::{Arguments, Sizes, whole};
+use super::launch::{Arguments, whole};
 use super::tensor::products;
 use crate::graph::{Graph, Role, Step, Window};
 use blueprint::{BLOCK, PLANE, SIDE};
@@ -28,7 +31,7 @@ pub(super) const CHANNEL_STEP: usize = BLOCK;
 /// A gated block of this many channels fills a unit's registers.
 pub(super) const WIDEST_GATE: usize = 128;
 
-/// A wider block leaves no registers for a tail.
+/// With a tail, a wider block takes the driver seconds to compile.
 const WIDEST_WITH_TAIL: usize = 96;
 
 /// Whether a device is likely to lay its fragments out as these kernels take them.
@@ -42,23 +45,15 @@ pub(super) fn suits(client: &Client) -> bool {
 
 /// Whether a step can be the tail of the one whose result it reads.
 pub(super) fn is_tail(graph: &Graph, step: &Step, next: &Step) -> bool {
-    let Some(conv) = graph.conv(next.node).filter(|_| matches!(next.role, Role::General | Role::Head)) else {
-        return false;
+    let Some(conv) = graph.conv(next.node) else { return false };
+    let is_pointwise = conv.is(Window::blocks(1));
+    let fits = match next.role {
+        Role::General => next.block <= 2 && (is_pointwise || conv.is(Window::blocks(2)) || conv.is_doubling()),
+        _ => next.role == Role::Head && is_pointwise,
     };
-    let kind = if next.role == Role::Head {
-        0
-    } else if conv.transposed {
-        2
-    } else {
-        1
-    };
-    let widest = knob("TAILS").map_or(WIDEST_WITH_TAIL, |it| 32 * it[kind]);
-    step.role == Role::Gated
-        && graph.channels(step.output) <= widest
+    fits && step.role == Role::Gated
+        && graph.channels(step.output) <= WIDEST_WITH_TAIL
         && graph.channels(next.node) <= WIDEST_GATE
-        && (conv.is(Window::blocks(1))
-            || conv.is_doubling()
-            || conv.is(Window::blocks(2)) && next.role == Role::General)
 }
 
 /// # Safety
@@ -74,7 +69,6 @@ pub(super) unsafe fn launch(client: &Client, plan: Blueprint, arguments: &Argume
     let output = whole(arguments.output, if role.writes_output() { 4 } else { 16 });
     let (weights, biases, other) =
         (whole(arguments.weights, 16), whole(arguments.biases, 4), whole(arguments.other, 16));
-    let sizes = Sizes { run: if knob("FLIP").is_some() { sizes.run } else { 0 }, ..*sizes };
     let (sizes, down, across) = (sizes.arg(), arguments.down.arg(), arguments.across.arg());
     macro_rules! launch {
         ($module:ident::$kernel:ident $(, $extra:expr)*) => {

@@ -7,7 +7,7 @@
 use cubecl::prelude::*;
 
 use super::blueprint::{BLOCK, Blueprint, PLANE, SIDE};
-use super::fragments::{Lines, Products, Sums, join, multiply, sums_from, zeros};
+use super::fragments::{Lines, Products, Sums, as_left, join, keep_rolled, multiply, opaque_zero, sums_from, zeros};
 use crate::backends::gpu::launch::Sizes;
 use crate::backends::gpu::words::{F16_ONE, Quad, Word, four, narrow};
 use crate::graph::Role;
@@ -29,8 +29,8 @@ pub(super) fn lane() -> usize {
 /// The top left cell of this unit's cube.
 #[cube]
 pub(super) fn corner(sizes: &Sizes, #[comptime] plan: Blueprint) -> (usize, usize) {
-    let row = select(sizes.run != 0, CUBE_COUNT_Z + !CUBE_POS_Z, CUBE_POS_Z);
-    (row as usize * comptime![plan.height()], CUBE_POS_Y as usize * comptime![plan.width()])
+    let row = select(sizes.upwards != 0, (CUBE_COUNT_Z + !CUBE_POS_Z) as usize, CUBE_POS_Z as usize);
+    (row * comptime![plan.height()], CUBE_POS_Y as usize * comptime![plan.width()])
 }
 
 #[cube]
@@ -93,7 +93,6 @@ pub(super) fn biased(
 /// How many blocks lie under the taps of a 3x3.
 #[cube]
 pub(super) fn depth(sizes: &Sizes, #[comptime] plan: Blueprint) -> usize {
-    // Given any other constant, NVIDIA's compiler unrolls the loop, which makes it slower.
     if comptime![plan.shallow] { 1usize.runtime() } else { sizes.inputs / BLOCK }
 }
 
@@ -119,9 +118,28 @@ pub(super) fn accumulate(
     let rows = comptime![((plan.rows - 1) * step + tall - 1) / pitch + 1];
     let products =
         comptime![Products { rows: plan.rows, fragments, row_step: step / pitch, tap_step: 1, upright: false }];
-    for round in 0..count * turns {
+    let round_words = comptime![plan.window_words(side) / turns];
+    let (rounds, touches) =
+        (count * turns, comptime![if plan.prefetches { (round_words / 2).div_ceil(plan.units()) } else { 0 }]);
+    let (mut touched, mut zero) = (Array::<u32>::new(comptime![touches.max(1)]), 0u32);
+    #[unroll]
+    for turn in 0..touches {
+        touched[turn] = 0;
+        zero = opaque_zero();
+    }
+    for round in 0..rounds {
+        if comptime![side == 2 || turns > 1 || !plan.shallow] {
+            keep_rolled(plan);
+        }
+        // Vulkan has no prefetch. So the cube loads a value from every 32 bytes, and the next round pretends to need them.
+        #[unroll]
+        for turn in 0..touches {
+            zero &= touched[turn];
+            let word = min(2 * (comptime![turn * plan.units()] + UNIT_POS as usize), comptime![round_words - 1]);
+            touched[turn] = weights[weights_at + min(round + 1, rounds - 1) * round_words + word].extract(0usize);
+        }
         let (block, top) = (round / turns, place.y + round % turns - 1);
-        let at = narrow(weights_at + round * comptime![plan.window_words(side) / turns] + lane());
+        let at = narrow(weights_at + round * round_words + lane() + zero as usize);
         let mut words = Sequence::<Word>::new();
         #[unroll]
         for dx in 0..side {
@@ -130,7 +148,7 @@ pub(super) fn accumulate(
                 let (y, x) = (top + comptime![index % rows * pitch], place.x + comptime![index / rows] - 1);
                 let (from, inside) = locate(place, block, y, x);
                 if comptime![side == 2] {
-                    let marks = block == blocks && !inside && lane() % 4 == 0;
+                    let marks = block == blocks && !inside && lane() & 3 == 0;
                     let mut word = four::<u32>(select(marks, F16_ONE, 0u32), 0u32, 0u32, 0u32);
                     if inside && block < blocks {
                         word = map[from];
@@ -153,14 +171,7 @@ pub(super) fn accumulate(
                 }
                 #[unroll]
                 for tap in 0..comptime![tall * fragments] {
-                    let word = weights[at + comptime![((2 * dx + half) * tall * fragments + tap) * PLANE]];
-                    // Stored in the order of a left factor's registers.
-                    taps.push(four::<u32>(
-                        word.extract(0usize),
-                        word.extract(2usize),
-                        word.extract(1usize),
-                        word.extract(3usize),
-                    ));
+                    taps.push(weights[at + comptime![((2 * dx + half) * tall * fragments + tap) * PLANE]]);
                 }
                 multiply(sums, &cells, &taps, products, plan);
             }
@@ -203,7 +214,11 @@ pub(super) fn project(
     #[comptime] plan: Blueprint,
 ) {
     let (count, together) = (cells.len(), comptime![fragments.min(2)]);
-    let mut taps = Sequence::new();
+    let (mut left, mut taps) = (Sequence::new(), Sequence::new());
+    #[unroll]
+    for index in 0..count {
+        left.push(as_left(*cells.index(index)));
+    }
     #[unroll]
     for index in 0..comptime![count / rows * fragments] {
         let (input, fragment) = comptime![(index / fragments, index % fragments)];
@@ -211,7 +226,7 @@ pub(super) fn project(
     }
     multiply(
         sums,
-        cells,
+        &left,
         &taps,
         comptime![Products { rows, fragments, row_step: 1, tap_step: rows, upright: true }],
         plan,

@@ -12,9 +12,6 @@ const PIXELS_IN_F16: usize = 4;
 /// A step with fewer units than this leaves a large GPU idle, so each unit takes one quad of outputs, not two.
 const ENOUGH_UNITS: usize = 16384;
 
-/// The rows of a gated block that pass through shared memory together: 10 KiB, of the 16 that every device has.
-pub(super) const GATED_ROWS: usize = 2;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::backends::gpu) struct Blueprint {
     pub role: Role,
@@ -41,16 +38,14 @@ impl Blueprint {
         let sparse = sizes.height * sizes.width * sizes.outputs / (PIXELS_PER_UNIT * 8) < ENOUGH_UNITS;
         let (quads, dim) = match role {
             Role::Last => (1, [16, 8, 1]),
+            Role::Gated if half && sizes.outputs <= 32 => (2, [32, 32 / sizes.outputs, sizes.outputs / 8]),
             Role::Gated => (2, [16, (64 / sizes.outputs).max(1), sizes.outputs / 8]),
             _ if sparse => (1, [16, 2, 4]),
             Role::Merge => (2, [16, 2, 4]),
             _ => (2, [16, 4, 2]),
         };
-        let knob = crate::backends::gpu::direct::knob;
-        let dim = if knob("WIDE").is_some() && dim[1] % 2 == 0 { [32, dim[1] / 2, dim[2]] } else { dim };
         let residual = role == Role::Plain && sizes.residual != 0.0;
         let rows = if half { PIXELS_IN_F16 } else { PIXELS_PER_UNIT } / columns;
-        let rows = knob(&format!("ROWS{role:?}")).or(knob("ROWS")).map_or(rows, |it| it[0] / columns);
         Self { role, half, words, residual, rows, columns, quads, cell, dim }
     }
 
@@ -74,8 +69,8 @@ impl Blueprint {
         Self { quads: (3 * self.cell * self.cell).div_ceil(4), ..*self }
     }
 
-    /// The shape of the sums of a gated block's 1x1.
-    pub fn of_gated_rows(&self) -> Self {
-        Self { rows: GATED_ROWS, ..*self }
+    /// The rows of a gated block that pass through shared memory together: at most 12 KiB, of the 16 that every device has.
+    pub fn chunk(&self) -> Self {
+        Self { rows: if self.half { 4 } else { 2 }, ..*self }
     }
 }

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::blueprint::{Blueprint, GATED_ROWS};
+use super::blueprint::Blueprint;
 use super::kernels::{Window, convolve, group, window};
 use super::sums::{Held, biased, end_run, spread};
 use super::weights::{Weights, load};
@@ -29,13 +29,14 @@ fn gather<F: Float>(
 ) -> Array<Quad> {
     let mut sums = biased::<F>(biases, group * comptime![plan.quads], plan);
     let (count, taps) = (comptime![4 * plan.quads], down.kernel * across.kernel);
+    // A quad in f16 is too little work to hide its loads behind.
+    let together = comptime![1 + plan.half as usize];
     for tap in 0..taps {
         let (dy, x) = (tap % down.kernel, source(across, at.x, tap / down.kernel));
-        let together = comptime![crate::backends::gpu::direct::knob("TOGETHER").map_or(1, |it| it[0])];
         for round in 0..quads / together {
             #[unroll]
             for turn in 0..together {
-                let quad = round * together + turn;
+                let quad = together * round + turn;
                 let filter = load::<F>(weights, ((group * quads + quad) * taps + tap) * count, count, plan);
                 #[unroll]
                 for row in 0..comptime![plan.rows] {
@@ -46,11 +47,10 @@ fn gather<F: Float>(
                     }
                     spread::<F>(&mut sums, pixel, &filter, row, 0usize, 1usize, 1usize, plan);
                 }
-                if comptime![plan.has_runs() && turn + 1 == together]
-                    && (quad % RUN_QUADS == RUN_QUADS - 1 || quad + 1 == quads)
-                {
-                    end_run::<F>(&mut sums, plan);
-                }
+            }
+            let done = together * (round + 1);
+            if comptime![plan.has_runs()] && (done % RUN_QUADS == 0 || done == quads) {
+                end_run::<F>(&mut sums, plan);
             }
         }
     }
@@ -140,32 +140,32 @@ pub(super) fn gated<F: Float>(
     sizes: Sizes,
     #[comptime] plan: Blueprint,
 ) {
-    let (groups, pixels) = comptime![(plan.dim[2], plan.dim[0] * plan.dim[1])];
-    let mut squares = Shared::<[f32]>::new_slice(comptime![GATED_ROWS * groups * pixels]);
-    let mut products = Shared::<[Held<F>]>::new_slice(comptime![GATED_ROWS * groups * pixels]);
+    let (groups, pixels, chunk) = comptime![(plan.dim[2], plan.dim[0] * plan.dim[1], plan.chunk().rows)];
+    let mut squares = Shared::<[f32]>::new_slice(comptime![chunk * groups * pixels]);
+    let mut products = Shared::<[Held<F>]>::new_slice(comptime![chunk * groups * pixels]);
     let (at, pixel) = (window(&sizes, plan), (UNIT_POS_Y * CUBE_DIM_X + UNIT_POS_X) as usize);
     // A lone group is 0 either way. Were it a constant, AMD's compiler would hold its weights in scalar registers, and spill.
     let group = if comptime![groups > 1] { UNIT_POS_Z as usize } else { min(pixel, sizes.outputs / 8 - 1) };
     let sums = convolve::<F>(input, weights, biases, &at, group, sizes.inputs / 4, plan);
     let (mix_plan, mix_at) =
-        (comptime![plan.of_gated_rows()], comptime![groups * groups * 144] + group * comptime![8 * groups]);
+        (comptime![plan.chunk()], comptime![groups * groups * 144] + group * comptime![8 * groups]);
     #[unroll]
-    for turn in 0..comptime![plan.rows / GATED_ROWS] {
+    for turn in 0..comptime![plan.rows / chunk] {
         #[unroll]
-        for row in 0..GATED_ROWS {
-            let gates = sums[comptime![(turn * GATED_ROWS + row) * 2 + 1]];
+        for row in 0..chunk {
+            let gates = sums[comptime![(turn * chunk + row) * 2 + 1]];
             let each = gates * gates;
             squares[(group + comptime![row * groups]) * pixels + pixel] =
                 each.extract(0usize) + each.extract(1usize) + each.extract(2usize) + each.extract(3usize);
         }
         sync_cube();
         #[unroll]
-        for row in 0..GATED_ROWS {
+        for row in 0..chunk {
             let mut total = 0.0f32;
             for other in 0..groups {
                 total += squares[(other + comptime![row * groups]) * pixels + pixel];
             }
-            let own = comptime![(turn * GATED_ROWS + row) * 2];
+            let own = comptime![(turn * chunk + row) * 2];
             let gates =
                 sums[comptime![own + 1]] * Quad::new((total / sizes.channels as f32 + sizes.epsilon).inverse_sqrt());
             products[(group + comptime![row * groups]) * pixels + pixel] =
@@ -177,7 +177,7 @@ pub(super) fn gated<F: Float>(
         for other in 0..sizes.outputs / 8 {
             let filter = load::<F>(weights, mix_at + 8 * other, 8usize, plan);
             #[unroll]
-            for row in 0..GATED_ROWS {
+            for row in 0..chunk {
                 spread::<F>(
                     &mut mixed,
                     products[(other + comptime![row * groups]) * pixels + pixel],
@@ -193,8 +193,8 @@ pub(super) fn gated<F: Float>(
         end_run::<F>(&mut mixed, mix_plan);
         let added = mixed.wide;
         #[unroll]
-        for index in 0..comptime![2 * GATED_ROWS] {
-            let y = at.y + comptime![turn * GATED_ROWS + index / 2];
+        for index in 0..comptime![2 * chunk] {
+            let y = at.y + comptime![turn * chunk + index / 2];
             if y < sizes.height && at.x < sizes.width {
                 let to = ((2 * group + comptime![index % 2]) * sizes.height + y) * sizes.width + at.x;
                 output[to] = Held::<F>::cast_from(add_scaled::<F>(added[index], input[to], &sizes));

@@ -67,9 +67,7 @@ fn accumulate<F: Float>(
                 }
             }
         }
-        if comptime![crate::backends::gpu::direct::knob("LONG").is_none()] || round % 2 == 1 || round + 1 == count {
-            end_run::<F>(sums, plan);
-        }
+        end_run::<F>(sums, plan);
     }
 }
 

@@ -27,13 +27,11 @@ pub(super) fn load<F: Float>(
     #[comptime] count: usize,
     #[comptime] plan: Blueprint,
 ) -> Array<Held<F>> {
-    let word_at = narrow(at / 2);
-    let at = narrow(at);
     let mut loaded = Array::<Held<F>>::new(count);
     #[unroll]
     for index in 0..count {
         if comptime![plan.words && !dump::is_translating()] {
-            let word = weights.words[word_at + comptime![index / 2]];
+            let word = weights.words[narrow(at / 2) + comptime![index / 2]];
             let mut half = Vector::<u32, Const<2>>::new(word.extract(comptime![index % 2 * 2]));
             half.insert(1usize, word.extract(comptime![index % 2 * 2 + 1]));
             loaded[index] = Held::<F>::reinterpret(half);

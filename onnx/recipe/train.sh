@@ -35,4 +35,5 @@ edit='s/80000/160000/' train linear linear-1 16000 0.0025 32 192 'demosaiced = [
 
 reshape fast-0.onnx --widths 32 32 64 64 96 --blocks 1 2 2 2 2 2 1 1 1
 train fast-1 fast-0 30581 0.012 32 112 '' --teacher "$teacher"
-train fast fast-1 7444 0.003 32 112 '' --teacher base.onnx
+train fast-2 fast-1 7444 0.003 32 112 '' --teacher base.onnx
+train fast fast-2 40000 0.005 32 112 'seed = 2' --teacher bayer.onnx

@@ -96,7 +96,8 @@ pub struct Trainer {
 impl Trainer {
     /// Prepares to train `net`. Of the options, those count that choose a backend, a precision and a device.
     pub fn new(net: &Net, data: &Dataset, config: &Config, options: &Options) -> Result<Self> {
-        let (sampler, config) = (Sampler::new(data, net, config)?, &config.suited_to(net)?);
+        let sampler = Sampler::new(data, net, config)?;
+        let config = sampler.config();
         let (prepared, gpu) = rayon::join(|| (Layout::new(net), sampler.held_out()), || choose_gpu(options));
         let (layout, validation, gpu) = (Arc::new(prepared.0?), prepared.1, gpu?);
         let frozen = layout.matching(&config.freeze)?;

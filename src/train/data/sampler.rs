@@ -88,6 +88,11 @@ impl Sampler {
         Ok(Self { source, round: None, coming: None })
     }
 
+    /// The settings, as suited to the network.
+    pub(crate) fn config(&self) -> &Config {
+        &self.source.config
+    }
+
     /// The batch of a step, made on the host.
     pub fn training(&mut self, step: u64, device: &Device) -> Batch {
         let set = self.set(step);

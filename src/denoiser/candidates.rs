@@ -9,7 +9,6 @@ use super::tier::Opened;
 use super::{Options, Ranking, rankings};
 use crate::backends::gpu::{Family, Found};
 use crate::backends::{Host, SelfTest, contain};
-use crate::tiles::Geometry;
 use crate::{BackendKind, DeviceError, Error, Gpu, Net, Precision};
 
 /// Time for a server to give up its GPU and try its CPU, or for a large tile on a slow link.
@@ -195,12 +194,10 @@ impl SharedGpu {
             (gpu?, self_test?)
         };
         let ranking = rankings::known_or_timed(&gpu, net, &self_test, options)?;
-        let has_small_tiles = options.tile_cells.is_some_and(|side| side < Geometry::of(net).default_side() / 2);
         let mut halves = gpu.families();
         halves.retain(|family| match family {
             Family::Portable => false,
-            // The lowest levels of a small tile leave too few planes to hide their loads from each other.
-            Family::Direct { .. } if has_small_tiles => false,
+            _ if options.tile_cells.is_some_and(|side| !family.serves(net, side)) => false,
             _ if family.uses_matrices() && options.without_matrices => false,
             _ => !ranking.as_ref().is_some_and(|ranking| ranking.passes_over(family.name())),
         });

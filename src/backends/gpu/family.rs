@@ -6,7 +6,7 @@ use cubecl::prelude::Client;
 
 use super::{direct, portable, tensor};
 use crate::backends::Precision;
-use crate::graph::{Graph, Program};
+use crate::graph::{Graph, Net, Program};
 
 /// A kernel family, with what it needs to know of its device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +55,12 @@ impl Family {
             Self::Packed { .. } => (2, portable::CHANNELS_TOGETHER, portable::CHANNEL_STEP),
             Self::Portable => (4, portable::CHANNELS_TOGETHER, portable::CHANNEL_STEP),
         }
+    }
+
+    /// Whether it is a good choice for tiles of this side.
+    pub fn serves(self, net: &Net, side_cells: usize) -> bool {
+        let pixels = side_cells.saturating_mul(net.kind().cell_side().max(2));
+        !matches!(self, Self::Direct { .. }) || pixels >= direct::SHORTEST_SIDE_PIXELS
     }
 
     pub fn uses_matrices(self) -> bool {

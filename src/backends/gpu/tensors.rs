@@ -77,12 +77,16 @@ impl Fused {
         }
         let same = Family::offered(&client).into_iter().find(|it| it.name() == engine.loaded.packed.family.name());
         let packed = Packed::new(net, same.unwrap_or(Family::Portable), Some(&self_test.peaks), side_cells);
+        Self::checked(client, packed, self_test).map(Some)
+    }
+
+    fn checked(client: Client, packed: Packed, self_test: &SelfTest) -> Result<Self, DeviceError> {
         let loaded = LoadedNet::new(Stream::new(client), packed)?;
         loaded.build()?;
         let answer = loaded
             .with_input(&self_test.input, |execution| execution.queue_pass().and_then(|()| execution.answer()))?;
         SelfTest::judge(loaded.precision(), answer.error_from(&self_test.expected))?;
-        Ok(Some(Self(Arc::new(loaded))))
+        Ok(Self(Arc::new(loaded)))
     }
 
     /// In f16, with every map at its true scale, as the kernels that have gradients hold them.
@@ -91,8 +95,15 @@ impl Fused {
         let unsupported = || DeviceError::Unsupported { cause: "the device has no cooperative matrices".into() };
         let DispatchDevice::Cube(device) = device.as_dispatch() else { return Err(unsupported()) };
         let family = Family::Tensor(super::Matrices::for_gradients(&device.client()).ok_or_else(unsupported)?);
-        let loaded = LoadedNet::new(Stream::new(device.client()), Packed::new(net, family, None, side_cells))?;
-        Ok(Self(Arc::new(loaded)))
+        let (direct, packed) =
+            (Family::Direct { emulated: false }, |family| Packed::new(net, family, None, side_cells));
+        if Family::offered(&device.client()).contains(&direct)
+            && direct.serves(net, side_cells)
+            && let Ok(fused) = Self::checked(device.client(), packed(direct), &SelfTest::new(net)?)
+        {
+            return Ok(fused);
+        }
+        Ok(Self(Arc::new(LoadedNet::new(Stream::new(device.client()), packed(family))?)))
     }
 
     /// Queues the network on a batch of f32 whose sides are on its grid.

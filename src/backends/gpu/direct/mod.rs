@@ -34,6 +34,9 @@ pub(super) const WIDEST_GATE: usize = 128;
 /// With a tail, a wider block takes the driver seconds to compile.
 const WIDEST_WITH_TAIL: usize = 96;
 
+/// The lowest levels of a smaller tile leave too few planes to hide their loads from each other.
+pub(super) const SHORTEST_SIDE_PIXELS: usize = 2048;
+
 /// Whether a device is likely to lay its fragments out as these kernels take them.
 pub(super) fn suits(client: &Client) -> bool {
     let DeviceProperties { identity, hardware, .. } = client.properties();

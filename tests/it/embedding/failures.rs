@@ -52,10 +52,11 @@ fn a_device_that_is_slower_than_its_time_limit_gives_way_and_still_serves_the_pa
             .unwrap();
     let samples = noise(1024 * 1024, 2);
     let frame = Frame::bayer(&samples, 1024, 1024, Bayer::Rggb).unwrap();
-    // Work that is done at the first look is never late, so ask until the device is caught at work.
-    let in_the_end = |caught: &dyn Fn() -> bool| (0..50).any(|_| caught());
-    let gave_way = in_the_end(&|| {
+    // Work that is done at the first look is never late, so ask until the device is caught at work. On a busy machine a
+    // photo's last submission, a short copy, can be done every time; that of bare planes is the whole pass.
+    let gave_way = (0..10).any(|_| {
         assert_right(&denoiser.denoise(&frame, &unit_gain()).unwrap(), &frame);
+        assert_eq!(denoiser.infer(&samples, 512, 512).unwrap().len(), 3 * samples.len());
         denoiser.info().backend == BackendKind::Cpu
     });
     let info = denoiser.info();

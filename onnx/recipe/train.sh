@@ -27,7 +27,8 @@ edit='s/stars = 0.06/stars = 0.035/' train bayer-2 bayer-1 3500 0.0007 48 112 's
 reshape bayer.onnx --from bayer-2.onnx --average bayer-1.onnx
 
 reshape xtrans-0.onnx --from base.onnx --sensor xtrans
-train xtrans xtrans-0 9067 0.003 64 32 ''
+train xtrans-1 xtrans-0 9067 0.003 64 32 ''
+train xtrans xtrans-1 42981 0.0022 64 32 'seed = 1'
 
 reshape linear-0.onnx --from base.onnx --sensor linear
 train linear-1 linear-0 3799 0.003 32 192 'demosaiced = [0.15, 0.35]'

@@ -51,7 +51,7 @@ impl Blueprint {
         if emulated && tail.is_some() { Self { down: 1, across: 2, ..plan } } else { plan }
     }
 
-    /// The larger kernels are rolled, which costs up to 6% and keeps the driver's time over each near a second.
+    /// The larger kernels are rolled, which costs under a tenth and keeps the driver's time over each near a second.
     fn for_gated(self) -> Self {
         let (column, halves) = (Self { down: 4, across: 1, ..self }, self.tail.map(|tail| tail.stride() == 2));
         match (self.blocks, halves) {

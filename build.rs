@@ -5,16 +5,24 @@
 mod proto;
 
 use std::collections::BTreeMap;
+use std::env::var;
 use std::error::Error;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use burn_onnx::{LoadStrategy, ModelGen};
 use burn_pack::{Bytes, DType};
 use prost::Message;
 
+/// These take 10 MB off the command. The first needs glibc 2.36, and the second lld, which is Rust's own on x86.
+const SHRINKING_FLAGS: [&str; 2] = ["-Wl,-z,pack-relative-relocs", "-Wl,--icf=all"];
+
 fn main() -> Result<(), Box<dyn Error>> {
-    let folder = PathBuf::from(std::env::var("OUT_DIR")?).join("onnx");
+    let folder = PathBuf::from(var("OUT_DIR")?).join("onnx");
     std::fs::create_dir_all(&folder)?;
+    for flag in SHRINKING_FLAGS.into_iter().filter(|flag| links_and_runs(flag, &folder).unwrap_or(false)) {
+        println!("cargo::rustc-link-arg-bins={flag}");
+    }
     let mut files = vec![
         ("xtrans", rawburn_weights_sensors::XTRANS.to_vec()),
         ("linear", rawburn_weights_sensors::LINEAR.to_vec()),
@@ -29,6 +37,20 @@ fn main() -> Result<(), Box<dyn Error>> {
         import(&file, &folder.join(name)).map_err(|error| format!("the network {name}: {error}"))?;
     }
     Ok(())
+}
+
+/// Whether a program for this Linux machine works with a linker's flag. No linker checks the first against the C library.
+fn links_and_runs(flag: &str, folder: &Path) -> Result<bool, Box<dyn Error>> {
+    if !cfg!(target_os = "linux") || var("TARGET")? != var("HOST")? {
+        return Ok(false);
+    }
+    let (source, program) = (folder.join("probe.rs"), folder.join("probe"));
+    std::fs::write(&source, "fn main() { println!(); }")?;
+    let mut rustc = Command::new(var("RUSTC")?);
+    rustc.args(var("CARGO_ENCODED_RUSTFLAGS")?.split_terminator('\x1f'));
+    rustc.args(var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    rustc.arg(format!("-Clink-arg={flag}")).arg(source).arg("-o").arg(&program);
+    Ok(rustc.output()?.status.success() && Command::new(program).output()?.status.success())
 }
 
 /// Writes the module as `STEM.rs`, its parameters as `STEM.bpk`, and its graph as `STEM.graph`.

@@ -29,6 +29,7 @@ mod graph;
 pub mod model;
 #[cfg(feature = "nn")]
 pub mod nn;
+mod pages;
 #[cfg(feature = "raw")]
 pub mod raw;
 #[cfg(feature = "remote")]

@@ -95,7 +95,7 @@ pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
 }
 
 /// `count` zeros, or an error where `vec!` would abort.
-pub(crate) fn zeroed<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>, DeviceError> {
+pub(crate) fn zeroed<T: bytemuck::Pod>(count: usize) -> Result<Vec<T>, DeviceError> {
     let bytes = (count as u64).saturating_mul(size_of::<T>() as u64);
-    bytemuck::allocation::try_zeroed_vec(count).map_err(|()| DeviceError::OutOfMemory { bytes })
+    crate::pages::zeroed(count).ok_or(DeviceError::OutOfMemory { bytes })
 }

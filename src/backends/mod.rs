@@ -13,6 +13,7 @@ mod info;
 mod kind;
 mod planes;
 pub(crate) mod reference;
+mod regions;
 #[cfg(feature = "remote")]
 pub(crate) mod remote;
 mod sample;

@@ -107,6 +107,13 @@ impl Tile {
         let [top, left] = net.analysis().footprint.map_or([0; 2], |footprint| footprint.trim);
         [self.y.margin() - top, self.x.margin() - left]
     }
+
+    /// How many rows and columns of that answer are not kept, at either end. Nearly all a picture's tiles have the same.
+    pub fn unkept_margins(&self, net: &Net) -> [usize; 2] {
+        let ([top, left], cell) = (self.first_kept(net), net.kind().cell_side());
+        let [_, height, width] = net.output_shape(self.y.seen.len() / cell, self.x.seen.len() / cell);
+        [top.min(height - top - self.y.kept.len()), left.min(width - left - self.x.kept.len())]
+    }
 }
 
 /// The buffer that a picture's tiles are written to.

@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    mem::replace,
     sync::{Condvar, Mutex, Once, OnceLock, PoisonError},
     time::Instant,
 };
@@ -12,13 +13,24 @@ use crate::{
     raw::error::{RawError, Result},
 };
 
-/// A denoiser, and its place among all that were opened.
-type Opened = (Denoiser, usize);
+enum Slot {
+    Open(Denoiser),
+    Closed(Info),
+}
+
+impl Slot {
+    fn info(&self) -> Info {
+        match self {
+            Self::Open(denoiser) => denoiser.info(),
+            Self::Closed(info) => info.clone(),
+        }
+    }
+}
 
 struct Device {
     options: Options,
-    /// For each network; `None` if it could not be opened.
-    denoisers: Vec<OnceLock<Option<Opened>>>,
+    /// For each network, its denoiser's place among all that were opened; `None` if it could not be.
+    denoisers: Vec<OnceLock<Option<usize>>>,
 }
 
 struct Queue {
@@ -36,7 +48,7 @@ pub struct DevicePool<'a> {
     changed: Condvar,
     /// For each network, the first opening on every device.
     openings: Vec<Once>,
-    opened: Mutex<Vec<Denoiser>>,
+    opened: Mutex<Vec<Slot>>,
     open_seconds: Mutex<f64>,
     /// Why the batch cannot go on.
     fatal: OnceLock<Error>,
@@ -51,7 +63,10 @@ pub struct Lease<'a> {
 
 impl<'a> DevicePool<'a> {
     pub fn new(nets: &'a [Net], shared: &[Options], reserve: &Options, tell: &'a (dyn Fn(Event) + Sync)) -> Self {
-        let device = |options| Device { options, denoisers: nets.iter().map(|_| OnceLock::new()).collect() };
+        let device = |options: Options| Device {
+            options: options.for_batch(),
+            denoisers: nets.iter().map(|_| OnceLock::new()).collect(),
+        };
         let serving: Vec<usize> = (0..shared.len().max(1)).collect();
         Self {
             nets,
@@ -79,18 +94,26 @@ impl<'a> DevicePool<'a> {
         });
     }
 
-    /// Waits for a device that is idle and runs the network.
-    pub fn lease(&self, net: usize) -> Result<(Lease<'_>, &Opened)> {
+    /// Waits for a device that is idle and runs the network. Also gives its denoiser, and that one's place.
+    pub fn lease(&self, net: usize) -> Result<(Lease<'_>, Denoiser, usize)> {
         self.open(net);
         while !self.has_ended() {
             let waited = self.changed.wait_while(lock(&self.queue), |queue| queue.idle.is_empty());
             let device = waited.unwrap_or_else(PoisonError::into_inner).idle.pop_front().expect("one is idle");
             let lease = Lease { devices: self, device };
-            if let Some(opened) = self.denoiser(device, net) {
-                return Ok((lease, opened));
+            if let Some(place) = self.denoiser(device, net) {
+                let Slot::Open(denoiser) = &lock(&self.opened)[place] else { break };
+                return Ok((lease, denoiser.clone(), place));
             }
         }
         Err(RawError::Interrupted)
+    }
+
+    /// Closes the devices, once no photo will want them. That takes as long as the last result takes to write.
+    pub fn close(&self) {
+        let closed: Vec<_> =
+            lock(&self.opened).iter_mut().map(|slot| replace(slot, Slot::Closed(slot.info()))).collect();
+        drop(closed);
     }
 
     /// Whether a device was set up wrongly, or the last one could not be opened.
@@ -100,17 +123,17 @@ impl<'a> DevicePool<'a> {
 
     /// What each denoiser ran on and the time taken to open them, or else why the batch ended.
     pub fn finish(self) -> Result<(Vec<Info>, f64)> {
-        let outcome = (lock(&self.opened).iter().map(Denoiser::info).collect(), *lock(&self.open_seconds));
+        let outcome = (lock(&self.opened).iter().map(Slot::info).collect(), *lock(&self.open_seconds));
         self.fatal.into_inner().map_or(Ok(outcome), |error| Err(error.into()))
     }
 
-    fn denoiser(&self, device: usize, net: usize) -> Option<&Opened> {
+    fn denoiser(&self, device: usize, net: usize) -> Option<usize> {
         let Device { options, denoisers } = &self.devices[device];
         let open = || match Denoiser::with_options(&self.nets[net], options) {
             Ok(denoiser) => {
                 let mut opened = lock(&self.opened);
-                opened.push(denoiser.clone());
-                Some((denoiser, opened.len() - 1))
+                opened.push(Slot::Open(denoiser));
+                Some(opened.len() - 1)
             }
             Err(error) => {
                 if !self.retire(device, &error) {
@@ -119,7 +142,7 @@ impl<'a> DevicePool<'a> {
                 None
             }
         };
-        denoisers[net].get_or_init(open).as_ref()
+        *denoisers[net].get_or_init(open)
     }
 
     /// Gives a device up, if the error is its own and another can take over.

@@ -50,10 +50,10 @@ impl Network for Failover<'_> {
     fn run<T: Sample>(&mut self, frame: &Frame, request: &Request, pixels: &mut [T]) -> Result<()> {
         loop {
             let asked = Instant::now();
-            let (lease, (denoiser, device)) = self.devices.lease(self.net)?;
+            let (lease, denoiser, device) = self.devices.lease(self.net)?;
             self.waited_seconds += asked.elapsed().as_secs_f64();
-            self.device = Some(*device);
-            let outcome = self.run_on(denoiser, frame, request, pixels);
+            self.device = Some(device);
+            let outcome = self.run_on(&denoiser, frame, request, pixels);
             let Err(RawError::Denoise(error)) = &outcome else { return outcome };
             if !lease.fail(error) {
                 return outcome;

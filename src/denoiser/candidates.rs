@@ -190,6 +190,7 @@ impl SharedGpu {
             if rankings::known(&found.info, net, options).as_ref().is_some_and(prefers_cpu) {
                 return Ok(None);
             }
+            let found = if options.in_batch { found.without_ray_tracing() } else { found };
             let (gpu, self_test) = rayon::join(|| Gpu::open_found(found, &options.kernel_folders), self_test);
             (gpu?, self_test?)
         };
@@ -197,7 +198,6 @@ impl SharedGpu {
         let mut halves = gpu.families();
         halves.retain(|family| match family {
             Family::Portable => false,
-            _ if options.tile_cells.is_some_and(|side| !family.serves(net, side)) => false,
             _ if family.uses_matrices() && options.without_matrices => false,
             _ => !ranking.as_ref().is_some_and(|ranking| ranking.passes_over(family.name())),
         });

@@ -182,14 +182,14 @@ impl<'a> Job<'a> {
         let Self { core, tier, frame, target, waiting, submitted, verification, .. } = self;
         let deadline = deadline.or_else(|| tier.self_test.is_some().then(|| Instant::now() + WAKE_INTERVAL));
         if let Some(tile) = waiting.front().filter(|_| submitted.len() < tier.engine.tiles_in_flight()) {
-            let started = core.in_pool(|| tier.engine.clone().start(&frame.source, tile, target))?;
+            let started = core.with_copiers(tier, || tier.engine.clone().start(&frame.source, tile, target))?;
             submitted.extend(waiting.pop_front().map(|tile| (tile, started)));
         } else if let (Verification::Due, Some(self_test), true) = (&verification, &tier.self_test, waiting.is_empty())
         {
-            *verification = Verification::Submitted(core.in_pool(|| self_test.start(&tier.engine))?);
+            *verification = Verification::Submitted(core.with_copiers(tier, || self_test.start(&tier.engine))?);
         } else if let Some((tile, started)) = submitted.front_mut() {
             if started.wait(deadline, core.pool.as_ref())? {
-                core.in_pool(|| blend(tile, target, |target| started.deliver(tile, target)))?;
+                core.with_copiers(tier, || blend(tile, target, |target| started.deliver(tile, target)))?;
                 self.pixels_done +=
                     [&tile.y, &tile.x].map(|axis| axis.kept.len() - axis.overlaps[1]).iter().product::<usize>();
                 submitted.pop_front();
@@ -197,7 +197,7 @@ impl<'a> Job<'a> {
         } else if let (Verification::Submitted(started), Some(self_test)) = (&mut *verification, &tier.self_test)
             && started.wait(deadline, core.pool.as_ref())?
         {
-            judge(&*tier.engine, core.in_pool(|| self_test.error(&mut **started)))?;
+            judge(&*tier.engine, core.with_copiers(tier, || self_test.error(&mut **started)))?;
             *verification = Verification::Passed;
         }
         Ok(())

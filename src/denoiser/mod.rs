@@ -61,12 +61,19 @@ struct Core {
     workers: workers::Workers,
     spare: Arc<pending::SpareBuffer>,
     pool: Option<rayon::ThreadPool>,
+    /// For a GPU's copies, where the caller keeps the usual threads busy with other work.
+    copiers: Option<rayon::ThreadPool>,
 }
 
 impl Core {
     /// Runs `work` in the denoiser's own threads, if it has any.
     fn in_pool<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         within(self.pool.as_ref(), work)
+    }
+
+    /// The same for a tile's way to an engine or back.
+    fn with_copiers<T: Send>(&self, tier: &Tier, work: impl FnOnce() -> T + Send) -> T {
+        within(self.pool.as_ref().or(tier.engine.on_gpu().and(self.copiers.as_ref())), work)
     }
 
     /// Waits for a workspace. The engine is the one in use after the wait, since another caller may have given one up.
@@ -113,7 +120,8 @@ impl<B: Backend> Denoiser<B> {
         options.tile_cells.map(|side| budget::checked_side(geometry, side)).transpose()?;
         let fallback = within(pool.as_ref(), || Fallback::new(candidates, geometry, options))?;
         let (runners, semaphore, workers, spare) = Default::default();
-        let core = Core { net: net.clone(), runners, fallback, semaphore, workers, spare, pool };
+        let core =
+            Core { net: net.clone(), runners, fallback, semaphore, workers, spare, pool, copiers: options.copiers() };
         Ok(Self { core: Arc::new(core), backend: PhantomData })
     }
 

@@ -10,6 +10,9 @@ use crate::{Api, BackendKind, Error, Gpu, Precision};
 /// More threads than this is a slip of the keyboard.
 const MAX_THREADS: usize = 1024;
 
+/// So many keep up with any disk.
+const MAX_COPIERS: usize = 4;
+
 /// How a [`Denoiser`](crate::Denoiser) is set up.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -29,6 +32,8 @@ pub struct Options {
     pub(super) unchecked: bool,
     /// Leaves the CPU out of `Auto`, since other devices will take over.
     pub(super) one_of_several: bool,
+    /// No host can then borrow the device, and the usual threads are busy with files.
+    pub(super) in_batch: bool,
     #[cfg(feature = "remote")]
     pub(super) remote: Option<crate::backends::remote::Peer>,
 }
@@ -153,6 +158,11 @@ impl Options {
         Self { one_of_several: !self.selector.is_off(), ..self.clone() }
     }
 
+    #[cfg(feature = "raw")]
+    pub(crate) fn for_batch(self) -> Self {
+        Self { in_batch: true, ..self }
+    }
+
     /// The device, as the user named it.
     #[cfg(feature = "raw")]
     pub(crate) fn device_name(&self) -> String {
@@ -171,6 +181,12 @@ impl Options {
         }
         let built = rayon::ThreadPoolBuilder::new().num_threads(useful_threads(threads)).build();
         built.map(Some).map_err(|error| Error::option(format!("{threads} threads: {error}")))
+    }
+
+    /// Threads for a GPU's copies alone, if they need any.
+    pub(super) fn copiers(&self) -> Option<rayon::ThreadPool> {
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads().min(MAX_COPIERS));
+        (self.in_batch && self.threads.is_none()).then(|| builder.build().ok())?
     }
 
     /// These options, with the environment's say on what they leave open.

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::isa::LINE;
-use super::map::Region;
 use super::matrix::{Matrices, PANEL, ROW_GROUP, ROW_STEP};
 use super::winograd::{BLOCK, POINTS};
+use crate::backends::regions::Region;
 
 /// Transformed weights up to this size stay in a core's second-level cache, beside a small batch.
 const RESIDENT_FLOATS: usize = (640 << 10) / 4;

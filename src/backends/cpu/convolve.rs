@@ -9,11 +9,12 @@ use super::batches::{Batches, Run};
 use super::epilogue::{Epilogue, Row};
 use super::isa::{activate, load, store};
 use super::lookahead::Lookahead;
-use super::map::{Map, Region, overlap};
+use super::map::{Map, overlap};
 use super::matrix::{Product, ROW_STEP};
 use super::pool::{Job, Shared};
 use super::weights::Packed;
 use super::winograd::{BLOCK, PATCH, POINTS, gather, spread};
+use crate::backends::regions::Region;
 
 /// Where the activated values go.
 pub(super) enum Target<'a> {

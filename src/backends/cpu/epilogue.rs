@@ -6,12 +6,13 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::functions::silu;
-use super::isa::{activate, flush, load, mul_add, store};
+use super::isa::{activate, flush, is_fused, load, mul_add, store};
 use super::lookahead::Lookahead;
-use super::map::{Map, Region, overlap};
+use super::map::{Map, overlap};
 use super::matrix::{Product, ROW_STEP};
 use super::pool::Shared;
 use super::weights::Packed;
+use crate::backends::regions::Region;
 
 /// Cells of one row in a worker's scratch: `[vector][cell][lane]`.
 pub(super) struct Row<'a> {
@@ -189,7 +190,7 @@ fn gate<S: Simd>(simd: S, row: &mut Row, channels: usize, epsilon: f32) {
     }
     for (values, gates) in values.chunks_mut(row.vector_stride).zip(gates.chunks(row.vector_stride)) {
         for (value, &gate) in values.iter_mut().zip(&gates[..cells * S::F32_LANES]) {
-            *value *= silu(gate);
+            *value *= silu(gate, is_fused::<S>());
         }
     }
 }

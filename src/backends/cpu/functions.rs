@@ -5,28 +5,41 @@ use crate::graph::{Binary, Unary};
 /// Within 2e-7 of the true value, from e^-87 to e^88, where it stops. A NaN stays one.
 #[inline(always)]
 pub(super) fn exp(x: f32) -> f32 {
-    /// Adding this leaves the nearest whole number in the low bits.
-    const ROUNDER: f32 = 12_582_912.0;
+    exp_within(x.clamp(-87.0, 88.0), false)
+}
+
+/// `fused` is whether the caller is compiled with a fused multiply-add, which is a slow call otherwise.
+#[inline(always)]
+fn exp_within(x: f32, fused: bool) -> f32 {
+    /// Adding this leaves the nearest whole number in the low bits, and the exponent's bias with it.
+    const ROUNDER: f32 = 12_582_912.0 + 127.0;
     /// The logarithm of 2, as a part that multiplies exactly and the rest.
     const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-    let x = x.clamp(-87.0, 88.0);
-    let rounded = x * std::f32::consts::LOG2_E + ROUNDER;
+    const SERIES: [f32; 6] = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
+    let mul_add = |a: f32, b: f32, c: f32| if fused { a.mul_add(b, c) } else { a * b + c };
+    let rounded = mul_add(x, std::f32::consts::LOG2_E, ROUNDER);
     let whole = rounded - ROUNDER;
-    let r = x - whole * LN_2[0] - whole * LN_2[1];
-    let series =
-        1.0 + r * (1.0 + r * (0.5 + r * (1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0))))));
-    series * f32::from_bits(rounded.to_bits().wrapping_add(127) << 23)
+    let (r, mut series) = (mul_add(whole, -LN_2[1], mul_add(whole, -LN_2[0], x)), 1.0 / 720.0);
+    for term in SERIES {
+        series = mul_add(series, r, term);
+    }
+    series * f32::from_bits(rounded.to_bits() << 23)
 }
 
-/// It stops at e^-40, so that no product with it becomes a denormal.
+/// One over the sigmoid. It stops at e^40, so that no quotient by it becomes a denormal.
+#[inline(always)]
+fn odds(x: f32, fused: bool) -> f32 {
+    1.0 + exp_within((-x).clamp(-40.0, 40.0), fused)
+}
+
 #[inline(always)]
 pub(super) fn sigmoid(x: f32) -> f32 {
-    1.0 / (1.0 + exp(-x.clamp(-40.0, 40.0)))
+    1.0 / odds(x, false)
 }
 
 #[inline(always)]
-pub(super) fn silu(x: f32) -> f32 {
-    x * sigmoid(x)
+pub(super) fn silu(x: f32, fused: bool) -> f32 {
+    x / odds(x, fused)
 }
 
 #[inline(always)]
@@ -74,7 +87,7 @@ pub(super) fn apply_unary(function: Unary, from: &[f32], to: &mut [f32]) {
         Unary::LeakyRelu(slope) => each!(|x| leaky(x, slope)),
         Unary::Clip(low, high) => each!(|x| -larger(-larger(x, low), -high)),
         Unary::Sigmoid => each!(|x| sigmoid(x)),
-        Unary::Silu => each!(|x| silu(x)),
+        Unary::Silu => each!(|x| silu(x, false)),
         Unary::Gelu => each!(|x| 0.5 * x * (1.0 + erf(x * std::f32::consts::FRAC_1_SQRT_2))),
         Unary::Tanh => each!(|x| tanh(x)),
         Unary::Erf => each!(|x| erf(x)),

@@ -7,7 +7,7 @@ pub(super) const LINE: usize = 16;
 
 /// An instruction set that this processor can run.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Isa {
+pub(in crate::backends) enum Isa {
     #[cfg(target_arch = "x86_64")]
     Avx512(pulp::x86::V4),
     #[cfg(target_arch = "x86_64")]
@@ -77,20 +77,20 @@ impl Isa {
 
     /// The same for an `#[inline(always)]` closure of plain loops. The bound makes the closure an `FnOnce` alone: any
     /// other kind is called through a shim that is not inlined, and so is compiled for the baseline.
-    #[cfg(feature = "nn")]
-    pub fn run_loops(self, loops: impl FnOnce()) {
-        self.run(loops);
+    pub fn run_loops<T>(self, loops: impl FnOnce() -> T) -> T {
+        self.run(loops)
     }
+}
+
+/// Whether the instruction set has a fused multiply-add.
+pub(super) const fn is_fused<S: Simd>() -> bool {
+    cfg!(target_arch = "aarch64") || S::F32_LANES > 4
 }
 
 /// `a b + c`, in one instruction where there is one. (pulp's scalar version would call the C library.)
 #[inline(always)]
 pub(super) fn mul_add<S: Simd>(simd: S, a: S::f32s, b: S::f32s, c: S::f32s) -> S::f32s {
-    if const { cfg!(target_arch = "aarch64") || S::F32_LANES > 4 } {
-        simd.mul_add_e_f32s(a, b, c)
-    } else {
-        simd.add_f32s(simd.mul_f32s(a, b), c)
-    }
+    if const { is_fused::<S>() } { simd.mul_add_e_f32s(a, b, c) } else { simd.add_f32s(simd.mul_f32s(a, b), c) }
 }
 
 /// Adding this and taking it away again makes every value a multiple of 2^-110, and changes none above 2^-61.

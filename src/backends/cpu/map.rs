@@ -9,50 +9,11 @@ use super::isa::{LINE, flush};
 use super::pool::Shared;
 use super::winograd::BLOCK;
 use crate::backends::Planes;
+use crate::backends::regions::Region;
 use crate::backends::tile::LINES_PER_TASK;
 
 /// Floats for each cell of the network's input, if a 3x3 convolution alone reads it and it has up to four planes.
 const INPUT_CELL: usize = 4;
-
-/// A rectangle of cells of one map.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Region {
-    pub top: usize,
-    pub left: usize,
-    pub height: usize,
-    pub width: usize,
-}
-
-impl Region {
-    pub fn new(rows: Range<usize>, columns: Range<usize>) -> Self {
-        Self { top: rows.start, left: columns.start, height: rows.len(), width: columns.len() }
-    }
-
-    pub fn rows(self) -> Range<usize> {
-        self.top..self.top + self.height
-    }
-
-    pub fn columns(self) -> Range<usize> {
-        self.left..self.left + self.width
-    }
-
-    /// The smallest that holds both.
-    pub fn hull(self, other: Self) -> Self {
-        let both = |a: Range<usize>, b: Range<usize>| a.start.min(b.start)..a.end.max(b.end);
-        Self::new(both(self.rows(), other.rows()), both(self.columns(), other.columns()))
-    }
-
-    /// Grown to whole blocks, as far as a map of these sides reaches.
-    pub fn aligned(self, block: usize, [height, width]: [usize; 2]) -> Self {
-        let grown =
-            |cells: Range<usize>, side: usize| cells.start / block * block..cells.end.next_multiple_of(block).min(side);
-        Self::new(grown(self.rows(), height), grown(self.columns(), width))
-    }
-
-    pub fn halved(self) -> Self {
-        Self { top: self.top / 2, left: self.left / 2, height: self.height / 2, width: self.width / 2 }
-    }
-}
 
 #[inline(always)]
 pub(super) fn overlap(a: Range<usize>, b: Range<usize>) -> Range<usize> {

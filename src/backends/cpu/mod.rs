@@ -15,7 +15,6 @@ mod memory;
 mod nodes;
 mod pass;
 mod pool;
-mod regions;
 #[cfg(test)]
 mod tests;
 mod weights;
@@ -23,14 +22,13 @@ mod winograd;
 
 use std::ops::Range;
 
-use self::isa::Isa;
-use self::map::Region;
+pub(super) use self::isa::Isa;
 use self::memory::{Spares, parallel_zeros};
 use self::pass::{Memory, Pass};
 use self::pool::WorkerPool;
 pub(crate) use self::pool::useful_threads;
-use self::regions::Regions;
 use self::weights::Lowered;
+use super::regions::{Region, Regions};
 use super::{DeviceError, Planes, Watcher};
 use crate::graph::{Net, Program};
 

@@ -5,12 +5,12 @@ use super::convolve::{Convolve, Target};
 use super::direct::{Direct, Method};
 use super::epilogue::{Epilogue, Sink};
 use super::isa::LINE;
-use super::map::{Map, Region};
+use super::map::Map;
 use super::nodes::{self, Node, Operand};
 use super::pool::{Shared, WorkerPool};
-use super::regions::Regions;
 use super::weights::{Kernel, Lowered, Weights};
 use super::winograd::BLOCK;
+use crate::backends::regions::{Region, Regions};
 use crate::backends::{Planes, Watcher};
 use crate::graph::{Graph, NodeId, Role, Step, Window};
 

@@ -128,6 +128,25 @@ pub(crate) fn list(api: Api) -> Result<Vec<Found>, DeviceError> {
     })
 }
 
+impl Found {
+    /// The same adapter without ray tracing, which takes NVIDIA's driver longer to set up than all the rest of a device.
+    pub fn without_ray_tracing(self) -> Self {
+        #[cfg(not(target_os = "macos"))]
+        // SAFETY: the raw adapter is this instance's own, and is only said to have fewer features than it has.
+        unsafe {
+            use wgpu::{Features, hal::api::Vulkan};
+            let raw = self.adapter.as_hal::<Vulkan>().map(|adapter| adapter.raw_physical_device());
+            if let Some(mut exposed) = raw.and_then(|raw| self.instance.as_hal::<Vulkan>()?.expose_adapter(raw)) {
+                exposed
+                    .features
+                    .remove(Features::all_experimental_mask().difference(Features::EXPERIMENTAL_COOPERATIVE_MATRIX));
+                return Self { adapter: self.instance.create_adapter_from_hal(exposed), ..self };
+            }
+        }
+        self
+    }
+}
+
 impl Selector {
     /// Whether the user switched the GPU off.
     pub fn is_off(&self) -> bool {

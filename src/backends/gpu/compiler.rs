@@ -57,7 +57,10 @@ pub(super) fn uncached(
 ) -> Result<Vec<Box<dyn CubeKernel>>, DeviceError> {
     let gather = || {
         DEFERRED.set(Some(Vec::new()));
-        let launched = crate::backends::contain(launch).inspect(|()| drop(client.flush()));
+        let launched = super::hollow::with_hollow_kernels(|| {
+            let launched = crate::backends::contain(launch);
+            crate::backends::contain(|| Ok(client.flush())).and(launched)
+        });
         launched.and(Ok(DEFERRED.take().unwrap_or_default()))
     };
     client.exclusive(gather).map_err(failure)?

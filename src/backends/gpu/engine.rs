@@ -65,8 +65,12 @@ impl GpuEngine {
         let loaded = Arc::new(LoadedNet::new(gpu.stream().clone(), Packed::new(net, family, Some(peaks), side_cells))?);
         let started = Instant::now();
         #[cfg(not(target_os = "macos"))]
-        if let Some(cache) = gpu.kernel_cache() {
-            cache.build_ahead(gpu, loaded.uncached_kernels()?);
+        if let Some(cache) = gpu.kernel_cache()
+            && let kernels = loaded.uncached_kernels()?
+            && !kernels.is_empty()
+        {
+            cache.build_ahead(gpu, kernels);
+            loaded.uncached_kernels()?;
         }
         let (ahead, mut builds) = (started.elapsed().as_secs_f64(), loaded.build()?);
         let share = ahead / builds.len() as f64;

@@ -6,7 +6,7 @@ use cubecl::prelude::Client;
 
 use super::{direct, portable, tensor};
 use crate::backends::Precision;
-use crate::graph::{Graph, Net, Program};
+use crate::graph::{Graph, Program, Role};
 
 /// A kernel family, with what it needs to know of its device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,10 +57,9 @@ impl Family {
         }
     }
 
-    /// Whether it is a good choice for tiles of this side.
-    pub fn serves(self, net: &Net, side_cells: usize) -> bool {
-        let pixels = side_cells.saturating_mul(net.kind().cell_side().max(2));
-        !matches!(self, Self::Direct { .. }) || pixels >= direct::SHORTEST_SIDE_PIXELS
+    /// How many cells of a row pass through one product together in a step's result, so that a NaN in one spoils all.
+    pub fn columns_together(self, role: Role) -> usize {
+        if matches!(self, Self::Direct { .. }) { direct::columns_together(role) } else { 1 }
     }
 
     pub fn uses_matrices(self) -> bool {

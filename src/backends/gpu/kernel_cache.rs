@@ -19,7 +19,8 @@ use super::compiler::Intercepting;
 use super::{AdapterInfo, Gpu};
 use crate::backends::{DeviceError, contain};
 
-/// A file is the CRC-32 of this as JSON, and then the JSON. One that is damaged or outdated is built anew and replaced.
+/// A file is the CRC-32 of the rest, a line of this as JSON but for the module's words, and then those. One that is damaged
+/// or outdated is built anew and replaced.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Stored {
     fingerprint: String,
@@ -65,8 +66,11 @@ impl KernelCache {
 
     fn read(&self, id: &KernelId) -> Option<Stored> {
         let file = std::fs::read(self.path(id)).ok()?;
-        let (_, json) = file.split_first_chunk().filter(|(sum, json)| u32::from_le_bytes(**sum) == checksum(json))?;
-        serde_json::from_slice(json).ok().filter(|stored: &Stored| stored.fingerprint == self.fingerprint)
+        let (_, rest) = file.split_first_chunk().filter(|(sum, rest)| u32::from_le_bytes(**sum) == checksum(rest))?;
+        let (json, words) = rest.split_at(rest.iter().position(|&byte| byte == b'\n')? + 1);
+        let mut stored: Stored = serde_json::from_slice(json).ok()?;
+        stored.spirv.assembled_module = bytemuck::pod_collect_to_vec(words);
+        (stored.fingerprint == self.fingerprint).then_some(stored)
     }
 
     pub fn get(&self, kernel: &dyn CubeKernel) -> Option<CompiledKernel<Intercepting>> {
@@ -85,9 +89,11 @@ impl KernelCache {
 
     pub fn put(&self, id: &KernelId, entry_point: &str, code: &Option<AutoRepresentation>) -> Option<Stored> {
         let spirv = SpirvKernel { module: None, ..code.as_ref()?.as_spirv()?.clone() };
-        let stored = Stored { fingerprint: self.fingerprint.clone(), entry_point: entry_point.into(), spirv };
-        let (path, json) = (self.path(id), serde_json::to_vec(&stored).ok()?);
-        let file = [&checksum(&json).to_le_bytes()[..], &json].concat();
+        let mut stored = Stored { fingerprint: self.fingerprint.clone(), entry_point: entry_point.into(), spirv };
+        let words = std::mem::take(&mut stored.spirv.assembled_module);
+        let rest = [&serde_json::to_vec(&stored).ok()?[..], b"\n", bytemuck::cast_slice(&words)].concat();
+        stored.spirv.assembled_module = words;
+        let (path, file) = (self.path(id), [&checksum(&rest).to_le_bytes()[..], &rest].concat());
         if let Err(error) = std::fs::create_dir_all(path.parent()?).and_then(|()| std::fs::write(&path, file)) {
             log::debug!("cannot write {}: {error}", path.display());
         }

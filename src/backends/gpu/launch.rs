@@ -1,10 +1,13 @@
 //! What all kernels have in common: a launch's sizes and buffers, and the network's two planar ends.
 
+use std::ops::Range;
+
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::words::Quad;
-use crate::graph::{Dense, Window};
+use crate::backends::regions::Region;
+use crate::graph::{Dense, Role, Window};
 
 /// Declares a struct of scalars, with the method that makes it a kernel's argument.
 macro_rules! scalars {
@@ -52,6 +55,9 @@ scalars! {
         column_stride: usize,
         /// Where this member of a batch begins in the network's input or output, in values.
         offset: usize,
+        /// The row and the column of cubes at which the launch begins.
+        first_row: usize,
+        first_column: usize,
         /// How many places along a row one cube of the tensor kernels takes.
         run: usize,
         /// Whether the direct kernels begin at the bottom of the map, which the step before has left in the cache.
@@ -122,6 +128,8 @@ pub(super) struct Arguments<'a> {
     pub sizes: Sizes,
     pub down: Along,
     pub across: Along,
+    /// The cells of the convolution's own result that are wanted.
+    pub cells: Region,
     pub input: &'a Handle,
     /// A second input, a merge's small map, a residual or a pooled output. Other steps get a placeholder.
     pub other: &'a Handle,
@@ -130,6 +138,22 @@ pub(super) struct Arguments<'a> {
     pub biases: &'a Handle,
     /// Those of the step's tail.
     pub tail: Option<&'a Arguments<'a>>,
+}
+
+impl Arguments<'_> {
+    /// The sizes for cubes of so many cells down and across, and the rows and columns of them that are launched.
+    pub fn grid(&self, height: usize, width: usize) -> (Sizes, usize, usize) {
+        let cubes = |cells: Range<usize>, side: usize| cells.start / side..cells.end.div_ceil(side);
+        let (rows, columns) = (cubes(self.cells.rows(), height), cubes(self.cells.columns(), width));
+        (Sizes { first_row: rows.start, first_column: columns.start, ..self.sizes }, rows.len(), columns.len())
+    }
+
+    /// The input, the weights, the biases, the output and the other map, where elements of maps and weights have `bytes`.
+    pub fn buffers(&self, role: Role, bytes: u64, bias_bytes: u64) -> [BufferArg; 5] {
+        let input = whole(self.input, if role.reads_input() { 4 } else { bytes });
+        let output = whole(self.output, if role.writes_output() { 4 } else { bytes });
+        [input, whole(self.weights, bytes), whole(self.biases, bias_bytes), output, whole(self.other, bytes)]
+    }
 }
 
 /// All of a buffer, as elements of `bytes` each.
@@ -150,6 +174,12 @@ pub(crate) fn own_plane(#[comptime] width: Option<usize>) -> usize {
         // A plain 1 would have the sum marked as uniform beyond its plane, which is not valid either.
         (UNIT_POS / plane_sum(min(UNIT_POS + 1, 1u32))) as usize
     }
+}
+
+/// This cube's row among all those of the map.
+#[cube]
+pub(super) fn cube_row(sizes: &Sizes) -> usize {
+    sizes.first_row + CUBE_POS_Z as usize
 }
 
 /// Where a tap of the output at `at` reads. Before the map this wraps round, and so compares as outside too.

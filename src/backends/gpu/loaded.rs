@@ -62,7 +62,10 @@ impl LoadedNet {
             let buffers = Workspace::default().reserve(client, &workspace::sizes(&self.packed, sides, 0, 0))?;
             let weights = &self.weights.with_own_placeholder(client);
             let launch = |at| Pass { weights, ..self.pass(client, &buffers, sides, at..at + 1) }.run(None);
-            super::compiler::uncached(client, || self.distinct_steps().try_for_each(launch))
+            super::compiler::uncached(client, || {
+                pixels::launch_idle(client, self.packed.net.kind(), [&buffers[SAMPLES], &buffers[PIXELS]]);
+                self.distinct_steps().try_for_each(launch)
+            })
         })
     }
 
@@ -119,7 +122,7 @@ impl LoadedNet {
         let [height, width] = sides;
         let input = View { buffer: &buffers[INPUT], offset: 0, strides: [height * width, width, 1] };
         let (packed, weights, slots, output) = (&self.packed, &self.weights, &buffers[SLOTS..], (&buffers[ANSWER], 0));
-        Pass { client, packed, weights, slots, sides, input, output, steps }
+        Pass { client, packed, weights, slots, sides, input, output, regions: None, steps }
     }
 }
 
@@ -164,7 +167,7 @@ impl Execution<'_> {
 
     /// Queues a whole pass.
     pub fn queue_pass(&mut self) -> Result<(), DeviceError> {
-        self.queue(|execution| execution.replay(execution.steps()))
+        self.queue(|execution| execution.replay(execution.steps(), [0; 2]))
     }
 
     /// Queues every step but the last, on an input of the caller's.
@@ -172,7 +175,7 @@ impl Execution<'_> {
         let last = self.steps().end - 1;
         self.queue(|execution| {
             Pass { input, ..execution.pass(0..1) }.run(None)?;
-            if last > 1 { execution.replay(1..last) } else { Ok(()) }
+            if last > 1 { execution.replay(1..last, [0; 2]) } else { Ok(()) }
         })
     }
 
@@ -197,7 +200,7 @@ impl Execution<'_> {
         let net = &self.loaded.packed.net;
         self.queue(|execution| {
             pixels::pack(execution.client, source, part, tile, net.kind(), [&samples, &input, &pixels]);
-            execution.replay(execution.steps())?;
+            execution.replay(execution.steps(), tile.unkept_margins(net))?;
             pixels::unpack(execution.client, encoding, tile, net, [&answer, &pixels]);
             execution.client.check([&input]).map_err(failure)
         })
@@ -218,10 +221,14 @@ impl Execution<'_> {
         client.exclusive(|| contain(|| launch(self)).and_then(|()| client.flush().map_err(failure))).map_err(failure)?
     }
 
-    fn replay(&mut self, steps: Range<usize>) -> Result<(), DeviceError> {
+    /// The answer's `margins` may be left out.
+    fn replay(&mut self, steps: Range<usize>, margins: [usize; 2]) -> Result<(), DeviceError> {
         let Self { loaded, client, workspace, buffers, sides } = self;
-        let key = [sides[0], sides[1], steps.start];
-        let launch = |steps| loaded.pass(client, buffers, *sides, steps).run(None);
+        let key = [sides[0], sides[1], margins[0], margins[1], steps.start];
+        let launch = |steps| {
+            let regions = (margins != [0; 2]).then(|| loaded.packed.regions(*sides, margins));
+            Pass { regions: regions.as_ref(), ..loaded.pass(client, buffers, *sides, steps) }.run(None)
+        };
         workspace.replay(client, key, loaded.submissions(steps, *sides), launch)
     }
 }

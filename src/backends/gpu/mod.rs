@@ -11,6 +11,7 @@ mod dump;
 mod engine;
 mod family;
 mod filters;
+mod hollow;
 mod image;
 #[cfg(not(target_os = "macos"))]
 mod kernel_cache;

@@ -9,10 +9,11 @@ use rayon::prelude::*;
 
 use super::family::Family;
 use super::launch::Arguments;
-use super::plan::Launch;
+use super::plan::{Launch, own_cells};
 use super::stream::failure;
+use crate::backends::regions::{Region, Regions};
 use crate::backends::{DeviceError, Planes, Precision, Watcher};
-use crate::graph::{Net, NodeId, Program, Role, Scales, Slots, Step};
+use crate::graph::{Net, NodeId, Op, Program, Role, Scales, Slots, Step};
 
 /// A network with its weights packed for a kernel family, still in host memory.
 pub(super) struct Packed {
@@ -20,7 +21,7 @@ pub(super) struct Packed {
     pub family: Family,
     pub program: Program,
     pub launches: Vec<Launch>,
-    slots: Slots,
+    pub slots: Slots,
     scales: Scales,
 }
 
@@ -50,6 +51,25 @@ impl Packed {
     /// The values of the network's answer to an input of these sides.
     pub fn answer_values(&self, [height, width]: [usize; 2]) -> usize {
         self.net.output_shape(height, width).iter().product()
+    }
+
+    /// The cells of each map that must be right for the answer to be, but for so many pixels at its ends, down and across.
+    ///
+    /// The other cells may hold anything, even NaN. So a kernel must not read them into a wanted cell, even with no weight.
+    pub fn regions(&self, sides: [usize; 2], margins: [usize; 2]) -> Regions {
+        let graph = self.net.graph();
+        let [height, width] = graph.sides(graph.output(), sides);
+        let kept = Region::new(margins[0]..height - margins[0], margins[1]..width - margins[1]);
+        Regions::widened(graph, sides, kept, |id, wanted| {
+            let [height, width] = graph.sides(id, sides);
+            let has_idle_taps = graph.conv(id).is_some_and(|conv| conv.transposed && !conv.is_doubling());
+            if has_idle_taps || matches!(graph[id].op, Op::Resize(_)) {
+                return Region::new(0..height, 0..width);
+            }
+            let step = self.program.steps.iter().find(|step| step.node == id);
+            let together = step.map_or(1, |step| self.family.columns_together(step.role));
+            Region::new(wanted.rows(), wanted.aligned(together, [height, width]).columns())
+        })
     }
 
     /// Puts the weights on a device.
@@ -100,6 +120,8 @@ pub(super) struct Pass<'a> {
     pub input: View<'a>,
     /// Receives the planar answer from this offset on.
     pub output: (&'a Handle, usize),
+    /// What is computed of each map, if not all.
+    pub regions: Option<&'a Regions>,
     /// The steps that are launched.
     pub steps: Range<usize>,
 }
@@ -158,7 +180,9 @@ impl<'a> Pass<'a> {
         let (input, [weights, biases]) =
             (sources.first().copied().unwrap_or(self.input.buffer), &self.weights.steps[index]);
         let other = other.unwrap_or(&self.weights.placeholder);
-        Arguments { sizes, down, across, input, other, output, weights, biases, tail: None }
+        let wanted = self.regions.map(|regions| own_cells(step, [down, across], regions.of(step.output)));
+        let cells = wanted.unwrap_or(Region::new(0..sizes.height, 0..sizes.width));
+        Arguments { sizes, down, across, cells, input, other, output, weights, biases, tail: None }
     }
 
     /// Copies a stored map to the host, at its true scale.

@@ -5,6 +5,7 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+use super::hollow::return_if_hollow;
 use super::image::{PITCH_BYTES, Uploaded};
 use super::launch::whole;
 use crate::backends::{Axis, Encoding, Format, Source, Tile};
@@ -93,6 +94,7 @@ fn pack_kernel(
     is_f16: u32,
     #[comptime] kind: NetKind,
 ) {
+    comptime![return_if_hollow!()];
     let cell = comptime![kind.cell_side()];
     let (y, x) = (ABSOLUTE_POS_Y as usize, ABSOLUTE_POS_X as usize);
     if y + x == 0 {
@@ -139,6 +141,7 @@ struct Crop {
 /// One unit crops, scales and quantises the samples of one word.
 #[cube(launch_unchecked)]
 fn unpack_kernel(answer: &[f32], pixels: &mut [u32], crop: Crop) {
+    comptime![return_if_hollow!()];
     let (line, word, per_word) = (ABSOLUTE_POS_Y as usize, ABSOLUTE_POS_X as usize, 4 / crop.sample_bytes);
     if line < crop.lines && word * per_word < crop.samples {
         let row = crop.first + line / crop.height * crop.plane_stride + line % crop.height * crop.row_stride;
@@ -162,6 +165,21 @@ fn unpack_kernel(answer: &[f32], pixels: &mut [u32], crop: Crop) {
 fn grid(height: usize, width: usize) -> (CubeCount, CubeDim) {
     let count = CubeCount::Static(width.div_ceil(UNITS_ACROSS) as u32, height.div_ceil(UNITS_DOWN) as u32, 1);
     (count, CubeDim::new_2d(UNITS_ACROSS as u32, UNITS_DOWN as u32))
+}
+
+/// Launches both kernels with nothing to do, which builds them.
+#[cfg(not(target_os = "macos"))]
+pub(super) fn launch_idle(client: &Client, kind: NetKind, [unread, pixels]: [&Handle; 2]) {
+    let (from, to, mirror) = (|| whole(unread, 4), || whole(pixels, 4), || MirrorLaunch::new(0, 0, 0, 0, 0, 0, 0, 0));
+    let mut levels = SequenceArg::new();
+    (0..4).for_each(|_| levels.push(LevelLaunch::new(0.0, 0.0)));
+    let ((count, dim), crop) = (grid(1, 1), CropLaunch::new(0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0.0, 0.0, 0.0));
+    let (down, across) = (mirror(), mirror());
+    // SAFETY: with no cells and no lines, they touch only the header's first word, and no buffer is smaller.
+    unsafe {
+        unpack_kernel::launch_unchecked(client, count.clone(), dim, from(), to(), crop);
+        pack_kernel::launch_unchecked(client, count, dim, from(), to(), to(), down, across, levels, 0, 4, 0, kind);
+    }
 }
 
 /// Normalises, mirrors and splits what a tile sees, and clears the pixel buffer's header.

@@ -1,6 +1,7 @@
 //! What each step is on the GPU: its kernel, its sizes and its packed weights.
 
 use std::mem::take;
+use std::ops::Range;
 
 use cubecl::prelude::Client;
 
@@ -8,6 +9,7 @@ use super::family::Family;
 use super::filters::Filters;
 use super::launch::{Along, Arguments, Sizes};
 use super::{direct, nodes, portable, tensor};
+use crate::backends::regions::Region;
 use crate::graph::{Conv, Graph, NodeId, Role, Scales, Step, Window};
 
 /// The outputs of [`Role::Last`]'s head are padded to this many, in every family.
@@ -137,6 +139,15 @@ fn at_sides(graph: &Graph, step: &Step, sizes: Sizes, along: [Along; 2], sides: 
     let (input, output) =
         (graph.sides(*step.sources.last().unwrap_or(&Graph::INPUT), sides), graph.sides(step.output, sides));
     let [down, across] = [0, 1].map(|axis| Along { input: input[axis], output: output[axis], ..along[axis] });
-    let own = |it: Along| (it.output + it.skip).div_ceil(if step.role.writes_output() { step.block } else { it.block });
-    (Sizes { height: own(down), width: own(across), ..sizes }, down, across)
+    let own = own_cells(step, [down, across], Region::new(0..output[0], 0..output[1]));
+    (Sizes { height: own.rows().end, width: own.columns().end, ..sizes }, down, across)
+}
+
+/// The cells of a convolution's own result that make these of its step's output.
+pub(super) fn own_cells(step: &Step, [down, across]: [Along; 2], output: Region) -> Region {
+    let own = |cells: Range<usize>, along: Along| {
+        let block = if step.role.writes_output() { step.block } else { along.block };
+        (cells.start + along.skip) / block..(cells.end + along.skip).div_ceil(block)
+    };
+    Region::new(own(output.rows(), down), own(output.columns(), across))
 }

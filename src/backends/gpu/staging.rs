@@ -14,8 +14,9 @@ use crate::backends::{DeviceError, Source};
 /// How long a finished submission's callbacks may take on another thread that is polling.
 const CALLBACK_PATIENCE: Duration = Duration::from_secs(10);
 
-/// One tile runs while the one before comes back and the one after goes up.
-pub(super) const TILES_IN_FLIGHT: usize = 3;
+/// One tile runs while the one before comes back, and then the one after goes up. A third gains nothing, and its buffers
+/// take as long to make as a whole photo to denoise.
+pub(super) const TILES_IN_FLIGHT: usize = 2;
 
 /// Those of one job, and one for its check tile.
 const IDLE_PAIRS: usize = TILES_IN_FLIGHT + 1;

@@ -97,11 +97,11 @@ impl Fused {
         let family = Family::Tensor(super::Matrices::for_gradients(&device.client()).ok_or_else(unsupported)?);
         let (direct, packed) =
             (Family::Direct { emulated: false }, |family| Packed::new(net, family, None, side_cells));
-        if Family::offered(&device.client()).contains(&direct)
-            && direct.serves(net, side_cells)
-            && let Ok(fused) = Self::checked(device.client(), packed(direct), &SelfTest::new(net)?)
-        {
-            return Ok(fused);
+        if Family::offered(&device.client()).contains(&direct) {
+            match Self::checked(device.client(), packed(direct), &SelfTest::new(net)?) {
+                Ok(fused) => return Ok(fused),
+                Err(error) => log::warn!("the direct kernels are left out: {error}"),
+            }
         }
         Ok(Self(Arc::new(LoadedNet::new(Stream::new(device.client()), packed(family))?)))
     }

@@ -1,6 +1,7 @@
 //! The kernels in forms that the test machine's device would not choose.
 
 use std::io::Write;
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cubecl::wgpu::{WgpuBackend, WgpuDevice, WgpuRuntime, WgslCompiler};
@@ -8,14 +9,14 @@ use cubecl::wgpu::{WgpuBackend, WgpuDevice, WgpuRuntime, WgslCompiler};
 use super::family::Family;
 use super::image::Uploaded;
 use super::loaded::LoadedNet;
-use super::network::{Packed, read};
+use super::network::{Packed, Pass, read};
 use super::pixels::{HEADER_BYTES, pixel_bytes};
 use super::stream::Stream;
 use super::tensor::Matrices;
-use super::workspace::{PIXELS, SAMPLES};
+use super::workspace::{ANSWER, PIXELS, SAMPLES, SLOTS};
 use crate::backends::{Encoding, Engine, Format, Host, Planes, SelfTest};
 use crate::tiles::Geometry;
-use crate::{Api, Bayer, Denoiser, Frame, Gpu, NdArray, NetKind, Options, RandomNet, Request};
+use crate::{Api, Bayer, Denoiser, Frame, Gpu, NdArray, Net, NetKind, Options, RandomNet, Request};
 
 /// What a test needs of a GPU, or `None` after saying that it skipped. RAWBURN_REQUIRE_GPU makes that a failure.
 pub(super) fn or_skip<T>(found: Option<T>, what: &str) -> Option<T> {
@@ -43,6 +44,54 @@ pub(crate) fn awkward_matrices() -> Option<(Gpu, Matrices, MutexGuard<'static, (
     let mut matrices = or_skip(gpu.with_client(Matrices::of), "cooperative matrices")?;
     (matrices.widest_plane, matrices.loop_length) = (2 * matrices.widest_plane, 200);
     Some((gpu, matrices, turn))
+}
+
+/// Holds a pass that leaves out the answer's margins to `expected`, with NaN in every cell that a step does not compute.
+pub(super) fn assert_right_within(loaded: &LoadedNet, input: &Planes, margins: [usize; 2], expected: &Planes) {
+    let (packed, sides) = (&loaded.packed, [input.height, input.width]);
+    let regions = packed.regions(sides, margins);
+    let actual = loaded.with_input(input, |execution| {
+        let spoil = |at: usize| execution.write(at, &vec![0xff; execution.buffers[at].size_in_used() as usize]);
+        spoil(ANSWER);
+        for (index, step) in packed.program.steps.iter().enumerate() {
+            step.writes().for_each(|id| spoil(SLOTS + packed.slots.of(id)));
+            Pass { regions: Some(&regions), ..execution.pass(index..index + 1) }.run(None)?;
+        }
+        execution.answer()
+    });
+    let actual = actual.unwrap();
+    let within = |planes: &Planes| {
+        let (height, width) = (planes.height, planes.width);
+        let rows = planes
+            .values
+            .chunks(height * width)
+            .flat_map(|plane| plane.chunks(width).take(height - margins[0]).skip(margins[0]));
+        Planes { values: rows.flat_map(|row| &row[margins[1]..width - margins[1]]).copied().collect(), ..*planes }
+    };
+    let error = within(&actual).error_from(&within(expected));
+    assert!(error < 5e-3, "{} on {:?}: {error:e}", packed.net.manifest().name, packed.family);
+    assert!(actual.peak().is_nan(), "nothing was left out");
+}
+
+pub(super) fn exported(name: &str) -> Net {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/goldens/exported/{name}-default.onnx"));
+    Net::open(path, NetKind::Bayer).unwrap()
+}
+
+#[test]
+fn what_is_left_out_of_a_tile_never_reaches_its_kept_pixels() {
+    let Some((gpu, _turn)) = gpu() else { return };
+    let tensor = or_skip(gpu.with_client(Matrices::of), "cooperative matrices").map(Family::Tensor);
+    for net in [RandomNet::new(NetKind::Bayer).widths(&[8, 40]).build().unwrap(), exported("gated")] {
+        let (input, peaks) = (Planes::noise(4, 96, 208).unwrap(), SelfTest::new(&net).unwrap().peaks);
+        let expected = Host::cpu(&net).unwrap().run(&input, None).unwrap();
+        for family in tensor.into_iter().chain([Family::Portable]) {
+            let loaded = LoadedNet::new(gpu.stream().clone(), Packed::new(&net, family, Some(&peaks), 64)).unwrap();
+            [[64, 128], [71, 157]]
+                .into_iter()
+                .for_each(|margins| assert_right_within(&loaded, &input, margins, &expected));
+        }
+    }
 }
 
 #[test]

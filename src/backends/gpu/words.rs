@@ -9,6 +9,8 @@ pub(super) type Word = Vector<u32, Const<4>>;
 
 pub(super) type Pair = Vector<f16, Const<2>>;
 
+pub(super) type Wide = Vector<f32, Const<2>>;
+
 pub(super) type Quad = Vector<f32, Const<4>>;
 
 /// A word whose first f16 is 1 has this as its first u32.

@@ -45,9 +45,9 @@ pub(super) fn buffer_limit(client: &Client) -> usize {
 #[derive(Default)]
 pub(super) struct Workspace {
     buffers: Vec<Option<Handle>>,
-    /// Recorded passes over these buffers, by the input's height and width and their first step, oldest first. Each
-    /// has a recording for each of its submissions.
-    passes: Vec<([usize; 3], Vec<Graph>)>,
+    /// Recorded passes over these buffers, by the input's sides, the margins left out and their first step, oldest first.
+    /// Each has a recording for each of its submissions.
+    passes: Vec<([usize; 5], Vec<Graph>)>,
 }
 
 impl Workspace {
@@ -89,7 +89,7 @@ impl Workspace {
     pub fn replay(
         &mut self,
         client: &Client,
-        key: [usize; 3],
+        key: [usize; 5],
         submissions: Vec<Range<usize>>,
         launch: impl Fn(Range<usize>) -> Result<(), DeviceError>,
     ) -> Result<(), DeviceError> {

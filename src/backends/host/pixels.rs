@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use crate::backends::cpu::Isa;
 use crate::backends::tile::LINES_PER_TASK;
 use crate::backends::{DeviceError, Format, Planes, Sample, Source, Target, Tile, peak, zeroed};
 use crate::graph::NetKind;
@@ -55,20 +56,25 @@ fn unpack_as<T: Sample>(output: &Answer, tile: &Tile, target: &mut Target) -> Re
     let (Answer { planes, top, left }, encoding) = (output, target.encoding);
     let (height, width) = (tile.y.kept.len(), tile.x.kept.len());
     let encode = move |value: f32| T::quantise(encoding.offset + encoding.scale * value, encoding.max);
-    let row = |plane: usize, y: usize| {
-        let row = &planes.values[(plane * planes.height + top + y) * planes.width + left..][..width];
-        if peak(row.iter().copied()).is_finite() { Ok(row) } else { Err(DeviceError::NotFinite) }
-    };
+    let row =
+        |plane: usize, y: usize| &planes.values[(plane * planes.height + top + y) * planes.width + left..][..width];
     target.fill(tile, |line, bytes| {
         let out: &mut [T] = bytemuck::cast_slice_mut(bytes);
-        if encoding.channels == 1 {
-            out.iter_mut().zip(row(line / height, line % height)?).for_each(|(out, &value)| *out = encode(value));
-        } else {
-            let colours = row(0, line)?.iter().zip(row(1, line)?).zip(row(2, line)?);
-            for (out, ((&r, &g), &b)) in out.as_chunks_mut().0.iter_mut().zip(colours) {
-                *out = [encode(r), encode(g), encode(b)];
-            }
-        }
-        Ok(())
+        let highest = Isa::best().run_loops(
+            #[inline(always)]
+            || {
+                if encoding.channels == 1 {
+                    let row = row(line / height, line % height);
+                    out.iter_mut().zip(row).for_each(|(out, &value)| *out = encode(value));
+                    return peak(row.iter().copied());
+                }
+                let (red, green, blue) = (row(0, line), row(1, line), row(2, line));
+                for (out, ((&r, &g), &b)) in out.as_chunks_mut().0.iter_mut().zip(red.iter().zip(green).zip(blue)) {
+                    *out = [encode(r), encode(g), encode(b)];
+                }
+                peak(red.iter().chain(green).chain(blue).copied())
+            },
+        );
+        if highest.is_finite() { Ok(()) } else { Err(DeviceError::NotFinite) }
     })
 }

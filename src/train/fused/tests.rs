@@ -14,11 +14,16 @@ use crate::train::host::{BurnOperations, CpuKernels, HostEngine, norm};
 use crate::train::layout::Layout;
 use crate::train::whitening::Covariances;
 use crate::train::{Config, Dataset, Sampler};
-use crate::{NetKind, RandomNet};
+use crate::{Net, NetKind, RandomNet};
 
 /// The norm of the difference, as a share of the expected norm.
 fn distance(actual: &[f32], expected: &[f32]) -> f32 {
     norm(&actual.iter().zip(expected).map(|(a, b)| a - b).collect::<Vec<_>>()) / norm(expected)
+}
+
+fn direction(gradient: Vec<f32>) -> Vec<f32> {
+    let size = norm(&gradient);
+    gradient.iter().map(|value| value / size).collect()
 }
 
 #[test]
@@ -46,6 +51,25 @@ fn the_loss_of_tensors_has_the_value_and_the_gradient_of_burns_operations() {
 }
 
 #[test]
+fn gradients_are_right_through_the_direct_kernel() {
+    let Some((gpu, mut matrices, _turn)) = awkward_matrices() else { return };
+    (matrices.emulates_direct, matrices.loop_length) = (true, 0);
+    let gated =
+        Net::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/goldens/exported/gated-default.onnx"), NetKind::Bayer);
+    for net in [RandomNet::new(NetKind::Bayer).widths(&[32, 64]).build().unwrap(), gated.unwrap()] {
+        let config = Config { batch: 2, crop: 12, ..Config::default() };
+        let (data, layout) = (Dataset::drawn(4), Arc::new(Layout::new(&net).unwrap()));
+        let recipes = Sampler::new(&data, &net, &config).unwrap().recipes(&data.set, 0);
+        let frozen = vec![false; layout.convs().count()];
+        let mut fused = FusedEngine::new(&gpu, matrices, &layout, &frozen, [2, 12, 12]).unwrap();
+        let mut cpu = HostEngine::new(CpuKernels::new(&layout, &frozen, 12), &layout, &frozen, 12);
+        let [actual, expected] =
+            [&mut fused as &mut dyn Engine, &mut cpu].map(|it| direction(it.gradient(&data.set, &recipes).unwrap()));
+        assert!(distance(&actual, &expected) < 0.03, "{}", distance(&actual, &expected));
+    }
+}
+
+#[test]
 fn whitened_steps_are_right_with_spare_planes_long_loops_and_split_matrices() {
     let Some((gpu, matrices, _turn)) = awkward_matrices() else { return };
     // The merge has 648 columns.
@@ -58,11 +82,7 @@ fn whitened_steps_are_right_with_spare_planes_long_loops_and_split_matrices() {
     let mut portable = HostEngine::new(BurnOperations::new(ndarray_device(), &layout, &frozen), &layout, &frozen, 12);
     let mut cpu = HostEngine::new(CpuKernels::new(&layout, &frozen, 12), &layout, &frozen, 12);
 
-    let direction = |engine: &mut dyn Engine| -> Vec<f32> {
-        let gradient = engine.gradient(set, &sampler.recipes(set, 0)).unwrap();
-        let size = norm(&gradient);
-        gradient.iter().map(|value| value / size).collect()
-    };
+    let direction = |engine: &mut dyn Engine| direction(engine.gradient(set, &sampler.recipes(set, 0)).unwrap());
     let error = distance(&direction(&mut fused), &direction(&mut portable));
     assert!(error < 0.03, "{error}");
 

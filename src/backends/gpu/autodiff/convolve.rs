@@ -4,9 +4,9 @@ use cubecl::cmma::{Matrix, MatrixIdent, MatrixLayout};
 use cubecl::prelude::*;
 use half::f16;
 
-use super::epilogue::{Epilogue, finish};
+use super::epilogue::{Epilogue, added, finish};
 use super::grid::{GROUP, Grid, locate};
-use super::launch::{PLANES, Pair, Word, is_seated, plane_of, units_of, zero_sums};
+use super::launch::{PLANES, Word, is_seated, plane_of, units_of, zero_sums};
 use super::stage::{Runs, fetch, put, staged};
 use crate::backends::gpu::tensor::{Matrices, loop_repeats};
 
@@ -30,6 +30,12 @@ impl Blueprint {
     /// Positions of one cube.
     pub fn positions(&self) -> usize {
         PLANES * self.rows * self.matrices.side()
+    }
+
+    /// Where a weight lies among the product's.
+    pub fn place(&self, output: usize, input: usize, tap: usize, inputs: usize) -> usize {
+        let f = self.matrices.side();
+        (((output / f * (inputs / f) + input / f) * self.taps() + tap) * f + output % f) * f + input % f
     }
 
     /// What one row of taps reads of one block: the pixels, and the weights.
@@ -162,7 +168,7 @@ pub fn convolve(
                     let mut word = Word::new(0u32);
                     if real {
                         let bias = packed[bias_at + block * wide + item % wide];
-                        let sums = biased(stage[comptime![column * cube_words] + item], bias);
+                        let sums = added(stage[comptime![column * cube_words] + item], bias);
                         word = finish(sums, addend, mask, at, &epilogue);
                     }
                     output[at] = word;
@@ -170,15 +176,4 @@ pub fn convolve(
             }
         }
     }
-}
-
-#[cube]
-fn biased(sums: Word, bias: Word) -> Word {
-    let mut word = Word::new(0u32);
-    #[unroll]
-    for lane in 0..4usize {
-        let pair = Pair::reinterpret(sums.extract(lane)) + Pair::reinterpret(bias.extract(lane));
-        word.insert(lane, u32::reinterpret(pair));
-    }
-    word
 }

@@ -4,6 +4,7 @@ use cubecl::prelude::*;
 use half::f16;
 
 use super::launch::{Pair, Word, half_of, two_halves};
+use crate::backends::gpu::words::{pair_of, vector_of};
 
 /// Flags are 0 or 1. Without its flag, a buffer is a placeholder.
 #[derive(CubeLaunch, CubeType)]
@@ -13,26 +14,41 @@ pub struct Epilogue {
     pub slope: f32,
 }
 
+#[cube]
+pub fn added(first: Word, second: Word) -> Word {
+    let mut lanes = Sequence::new();
+    #[unroll]
+    for lane in 0..4usize {
+        lanes.push(u32::reinterpret(pair_of(first, lane) + pair_of(second, lane)));
+    }
+    vector_of::<u32, Const<4>>(lanes)
+}
+
+/// The values, times `slope` where their gates are not above zero.
+#[cube]
+pub fn sloped(values: Word, gates: Word, slope: f32) -> Word {
+    let mut lanes = Sequence::new();
+    #[unroll]
+    for lane in 0..4usize {
+        let (pair, open) =
+            (pair_of(values, lane), pair_of(gates, lane).greater_than(&Pair::new(f16::cast_from(0.0f32))));
+        lanes.push(u32::reinterpret(select_many(open, pair, pair * Pair::new(f16::cast_from(slope)))));
+    }
+    vector_of::<u32, Const<4>>(lanes)
+}
+
 /// The word to write at `at`.
 #[cube]
 pub fn finish(values: Word, addend: &[Word], mask: &[Word], at: usize, epilogue: &Epilogue) -> Word {
-    let mut added = Word::new(0u32);
-    let mut given = Word::new(0u32);
+    let mut sum = values;
     if epilogue.adds != 0 {
-        added = addend[at];
+        sum = added(values, addend[at]);
     }
+    let mut gates = sum;
     if epilogue.masks != 0 {
-        given = mask[at];
+        gates = mask[at];
     }
-    let mut word = Word::new(0u32);
-    #[unroll]
-    for lane in 0..4usize {
-        let sum = Pair::reinterpret(values.extract(lane)) + Pair::reinterpret(added.extract(lane));
-        let gates = Pair::reinterpret(select(epilogue.masks != 0, given.extract(lane), u32::reinterpret(sum)));
-        let open = gates.greater_than(&Pair::new(f16::cast_from(0.0f32)));
-        word.insert(lane, u32::reinterpret(select_many(open, sum, sum * Pair::new(f16::cast_from(epilogue.slope)))));
-    }
-    word
+    sloped(sum, gates, epilogue.slope)
 }
 
 /// One of a word's eight values.

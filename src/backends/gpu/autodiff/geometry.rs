@@ -2,9 +2,11 @@
 
 use super::convolve::Blueprint;
 use super::grid::{GROUP, Grid};
-use super::weight_gradient;
+use super::launch::UNITS;
+use super::{direct, weight_gradient};
 use crate::backends::autodiff::{Kernel, MapId, Op, Plan};
 use crate::backends::gpu::Matrices;
+use crate::backends::gpu::direct::SIDE;
 
 /// About as many planes as a large GPU runs at once.
 const BUSY_PLANES: usize = 1056;
@@ -19,13 +21,30 @@ pub struct Map {
     pub blocks: usize,
 }
 
+/// A convolution's kernel.
+#[derive(Clone, Copy, Debug)]
+pub enum Shape {
+    Staged(Blueprint),
+    Direct(direct::Blueprint),
+}
+
+impl Shape {
+    /// Where a weight lies among the convolution's, whose inputs have so many channels with their padding.
+    pub fn place(&self, output: usize, input: usize, tap: usize, inputs: usize) -> usize {
+        match self {
+            Self::Staged(shape) => shape.place(output, input, tap, inputs),
+            Self::Direct(shape) => shape.place(output, input, tap, inputs),
+        }
+    }
+}
+
 /// The launches of one filter.
 #[derive(Clone, Copy, Debug)]
 pub struct Product {
     pub from_blocks: usize,
     pub to_blocks: usize,
     /// For the output, and for the input's gradient.
-    pub shapes: [Blueprint; 2],
+    pub shapes: [Shape; 2],
     /// For the weights' gradient.
     pub weights: weight_gradient::Blueprint,
     /// Sets of positions that the weights' gradient is summed in; none if they are frozen.
@@ -33,7 +52,7 @@ pub struct Product {
 }
 
 impl Product {
-    /// Planes that one share of the weights' gradient takes.
+    /// The tiles of one share of the weights' gradient.
     pub fn tiles(&self) -> usize {
         self.from_blocks * self.to_blocks / GROUP
     }
@@ -42,13 +61,15 @@ impl Product {
 #[derive(Debug)]
 pub struct Geometry {
     pub matrices: Matrices,
+    /// Whether the direct kernel may be used.
+    direct: bool,
     pub maps: Vec<Map>,
     /// For each filter that is used.
     pub products: Vec<Option<Product>>,
 }
 
 impl Geometry {
-    pub fn new(plan: &Plan, matrices: Matrices, batch: usize) -> Self {
+    pub fn new(plan: &Plan, matrices: Matrices, direct: bool, batch: usize) -> Self {
         let only_convolves = |op: &Op| {
             op.addend != Some(Plan::INPUT)
                 && (matches!(op.kernel, Kernel::Convolve { .. }) || !op.inputs.contains(&Plan::INPUT))
@@ -61,7 +82,7 @@ impl Geometry {
             Map { grid: Grid::of(batch, layout.sides[0], layout.sides[1]), blocks: blocks.next_multiple_of(multiple) }
         };
         let maps = (0..plan.maps.len()).map(map).collect();
-        let mut geometry = Self { matrices, maps, products: vec![None; plan.filters.len()] };
+        let mut geometry = Self { matrices, direct, maps, products: vec![None; plan.filters.len()] };
         for op in &plan.forward {
             if let Kernel::Convolve { filter, .. } = op.kernel {
                 geometry.products[filter] = Some(geometry.product(plan, filter, op));
@@ -77,6 +98,21 @@ impl Geometry {
 
     pub fn block_words(&self, map: MapId) -> usize {
         self.maps[map].grid.span * self.wide()
+    }
+
+    /// As measured on an H200. Under a 3x3, a small map has too few planes to hide their loads, and is staged.
+    fn direct_shape(&self, side: usize, from: Map, to: Map) -> Option<direct::Blueprint> {
+        let channels = [from, to].map(|map| map.blocks * self.matrices.side());
+        let (runs, groups) = (to.grid.body() / SIDE, channels[1] / direct::GROUP_CHANNELS);
+        let emulated = self.matrices.emulates_direct.then_some(UNITS);
+        let (rows, groups) = match (side, runs * groups / BUSY_PLANES) {
+            (1, _) => (2, 1),
+            (_, 0..3) if emulated.is_none() => return None,
+            (_, 3..8) => (4, 1),
+            _ => (2, 2 - groups % 2),
+        };
+        let fits = self.direct && channels.iter().all(|count| count.is_multiple_of(direct::GROUP_CHANNELS));
+        fits.then_some(direct::Blueprint { side, rows, groups, wide: self.wide(), emulated })
     }
 
     fn product(&self, plan: &Plan, filter: usize, op: &Op) -> Product {
@@ -101,11 +137,13 @@ impl Geometry {
             rows: if side == 1 { 2 * inputs } else { inputs },
             biases,
         };
-        let shapes = [to.blocks, from.blocks].map(shape);
+        let shapes = [(from, to), (to, from)].map(|(from, to)| {
+            self.direct_shape(side, from, to).map_or_else(|| Shape::Staged(shape(to.blocks)), Shape::Direct)
+        });
         let mut product = Product { from_blocks: from.blocks, to_blocks: to.blocks, shapes, weights, shares: 0 };
         if filter.learns {
             let shares = (BUSY_PLANES / product.tiles()).min(runs / SHORTEST_SHARE);
-            product.shares = (shares / weights.parts()).max(1) * weights.parts();
+            product.shares = (shares / weights.parts()).max(1);
         }
         product
     }

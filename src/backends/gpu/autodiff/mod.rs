@@ -2,6 +2,7 @@
 //! sums and parameters.
 
 mod convolve;
+mod direct;
 mod epilogue;
 mod geometry;
 mod grid;

@@ -6,7 +6,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::epilogue::EpilogueLaunch;
-use super::geometry::{Geometry, Product};
+use super::geometry::{Geometry, Product, Shape};
 use super::grid::GridLaunch;
 use super::launch::{PLANES, UNITS, allocate, cubes, rows_of, scalars, units, units_of, upload, words};
 use super::normalise::CellsLaunch;
@@ -14,10 +14,11 @@ use super::pointwise::Key;
 use super::resample::PartsLaunch;
 use super::tables::{Starts, Tables, resampling_words};
 use super::workspace::{Direction, Workspace};
-use super::{convolve, normalise, planes, pointwise, resample, weight_gradient};
+use super::{convolve, direct, normalise, planes, pointwise, resample, weight_gradient};
 use crate::DeviceError;
 use crate::backends::autodiff::{Body, Function, Kernel, Launch, MapId, Op, Plan, Wanted};
 use crate::backends::gpu::Matrices;
+use crate::backends::gpu::direct::{has_known_layout, suits};
 
 /// Vulkan's least bound on the cubes along one axis.
 pub const MOST_CUBES: usize = 65_535;
@@ -48,7 +49,8 @@ impl GpuPasses {
         wanted: Wanted,
     ) -> Result<Self, DeviceError> {
         let plan = Plan::new(body, [height, width], matrices.side(), wanted);
-        let geometry = Geometry::new(&plan, matrices, batch);
+        let direct = matrices.emulates_direct || (suits(client) && has_known_layout(client));
+        let geometry = Geometry::new(&plan, matrices, direct, batch);
         let cube_words = UNITS.min(PLANES * matrices.side() * geometry.wide());
         let too_large =
             |map| geometry.block_words(map).div_ceil(cube_words).max(geometry.maps[map].blocks) > MOST_CUBES;
@@ -222,23 +224,29 @@ impl Launcher<'_> {
                     let (product, starts) = self.product(filter);
                     let (shape, weights) =
                         (product.shapes[usize::from(transposed)], starts.weights[usize::from(transposed)]);
-                    let runs = map.grid.span.div_ceil(shape.positions());
-                    convolve::convolve::launch_unchecked(
-                        client,
-                        CubeCount::Static((map.blocks / shape.columns) as u32, runs as u32, 1),
-                        CubeDim::new_1d(units_of(&geometry.matrices) as u32),
-                        a,
-                        words(&self.memory.packed),
-                        addend,
-                        mask,
-                        output,
-                        grid,
-                        geometry.maps[inputs[0]].blocks,
-                        weights,
-                        if transposed { 0 } else { starts.bias },
-                        epilogue,
-                        shape,
-                    );
+                    let (packed, bias) = (words(&self.memory.packed), if transposed { 0 } else { starts.bias });
+                    let count = |cubes: usize, positions: usize| {
+                        CubeCount::Static(cubes as u32, map.grid.span.div_ceil(positions) as u32, 1)
+                    };
+                    let (blocks, groups) = (geometry.maps[inputs[0]].blocks, |blocks: usize| blocks * wide / 4);
+                    macro_rules! launch {
+                        ($module:ident, $count:expr, $dim:expr, $depth:expr, $shape:expr) => {
+                            $module::convolve::launch_unchecked(
+                                client, $count, $dim, a, packed, addend, mask, output, grid, $depth, weights, bias,
+                                epilogue, $shape,
+                            )
+                        };
+                    }
+                    match shape {
+                        Shape::Staged(shape) => {
+                            let dim = CubeDim::new_1d(units_of(&geometry.matrices) as u32);
+                            launch!(convolve, count(map.blocks / shape.columns, shape.positions()), dim, blocks, shape)
+                        }
+                        Shape::Direct(shape) => {
+                            let count = count(groups(map.blocks) / shape.groups, shape.positions());
+                            launch!(direct, count, units(), groups(blocks), shape)
+                        }
+                    }
                 }
                 Kernel::Resample(index) => {
                     let ([down, across], table) = (&plan.resamplings[index].0, scalars(&resamplings[index]));
@@ -281,7 +289,8 @@ impl Launcher<'_> {
                     );
                 }
                 Kernel::Normalise { epsilon, gated } | Kernel::NormaliseGradient { epsilon, gated } => {
-                    let (backward, count) = (op.inputs.len() > 1, rows_of(map.grid.span, 1));
+                    let lanes = normalise::lanes(layout.stride / 8, wide);
+                    let (backward, count) = (op.inputs.len() > 1, cubes(map.grid.span * lanes / UNITS));
                     let cells = CellsLaunch::new(layout.channels, layout.stride / 8, map.blocks * wide, epsilon);
                     normalise::normalise::launch_unchecked(
                         client,
@@ -297,6 +306,7 @@ impl Launcher<'_> {
                         epilogue,
                         gated,
                         backward,
+                        lanes,
                         wide,
                     );
                 }
@@ -332,11 +342,11 @@ impl Launcher<'_> {
         unsafe {
             weight_gradient::weight_gradient::launch_unchecked(
                 self.client,
-                cubes(product.tiles() * product.shares / PLANES),
+                cubes(product.tiles() * product.shares / product.weights.inputs),
                 CubeDim::new_1d(units_of(&self.passes.geometry.matrices) as u32),
                 self.words(input),
                 self.words(gradient),
-                scalars(&self.memory.partial),
+                words(&self.memory.partial),
                 self.grid(gradient),
                 product.from_blocks,
                 product.tiles(),

@@ -52,9 +52,6 @@ impl Tables {
         let tile = (taps + usize::from(product.weights.biases)) * slot;
         self.partial_values += shares * product.tiles() * tile;
 
-        let packed = |output: usize, input: usize, tap: usize, input_blocks: usize| {
-            (((output / f * input_blocks + input / f) * taps + tap) * f + output % f) * f + input % f
-        };
         let mut note_run = |index: u32, output: usize, input: usize, tap: usize| {
             let (group, row) = (output / (GROUP * f), output % (GROUP * f));
             let first = partial + (group * from_blocks + input / f) * tile + tap * slot + row * f + input % f;
@@ -62,9 +59,9 @@ impl Tables {
             self.runs.get_mut(index as usize).into_iter().for_each(|own| *own = run);
         };
         for ([tap, input, output], index) in filter.entries() {
-            self.places[forward + packed(output, input, tap, from_blocks)] = index;
+            self.places[forward + product.shapes[0].place(output, input, tap, from_blocks * f)] = index;
             if transposes {
-                self.places[backward + packed(input, output, taps - 1 - tap, to_blocks)] = index;
+                self.places[backward + product.shapes[1].place(input, output, taps - 1 - tap, to_blocks * f)] = index;
             }
             note_run(index, output, input, tap);
         }

@@ -8,6 +8,7 @@ use super::grid::{GROUP, Grid};
 use super::launch::{PLANES, Word, is_seated, plane_of, units_of, zero_sums};
 use super::stage::{Runs, fetch, put, staged};
 use crate::backends::gpu::tensor::{Matrices, loop_repeats};
+use crate::backends::gpu::words::Quad;
 
 /// The compile-time shape of the product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -88,14 +89,15 @@ fn multiply(stage: &[Word], sums: &Sequence<Matrix<f32>>, block: usize, part: us
 
 /// Sums the output's gradient times the input, for every tap, over a share of the positions.
 ///
-/// Each plane has one tile, which is a group of outputs by one input block, and one of `shares` sets of positions. It
-/// writes `[tap][output][input]` at `[share][output group][input block]`. With biases, one more tap reads ones.
+/// Each plane has one tile, which is a group of outputs by one input block, and a part of one of `shares` sets of
+/// positions. A cube adds its parts up, and writes `[tap][output][input]` at `[share][output group][input block]`. With
+/// biases, one more tap reads ones.
 #[cube(launch_unchecked)]
 #[allow(clippy::too_many_arguments)]
 pub fn weight_gradient(
     input: &[Word],
     gradient: &[Word],
-    partial: &mut [f32],
+    partial: &mut [Quad],
     grid: Grid,
     input_blocks: usize,
     tiles: usize,
@@ -106,12 +108,12 @@ pub fn weight_gradient(
     let (f, reach, count) = comptime![(shape.matrices.side(), shape.side / 2, shape.fragments())];
     let (pixels, gradients, repeats) = comptime![(shape.operands().0, shape.operands().1, shape.repeats())];
     let (wide, inputs, parts, chunk) = comptime![(f / 8, shape.inputs, shape.parts(), shape.chunk())];
-    let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![gradients.end()], 32usize);
+    let mut stage =
+        Shared::<[Word]>::new_aligned_slice(comptime![gradients.end().max(PLANES * GROUP * f * f / 4)], 32usize);
     let mut held_pixels = Array::<Word>::new(comptime![pixels.turns()]);
     let mut held_gradients = Array::<Word>::new(comptime![gradients.turns()]);
-    let (run, first_tile, runs) = (CUBE_POS * inputs / tiles, CUBE_POS * inputs % tiles, shares / parts);
+    let (run, first_tile, runs) = (CUBE_POS * inputs / tiles, CUBE_POS * inputs % tiles, shares);
     let (block, part) = (plane_of(shape.matrices) % inputs, plane_of(shape.matrices) / inputs);
-    let seated = is_seated(shape.matrices) && run < runs;
 
     let chunks = (grid.span - 2 * grid.margin) / chunk;
     let (first, end) = (run * chunks / runs, min((run + 1) * chunks / runs, chunks));
@@ -141,12 +143,33 @@ pub fn weight_gradient(
             }
         }
     }
-    if seated {
-        let item = (run * parts + part) * tiles + first_tile + block;
-        #[unroll]
-        for index in 0..count {
-            let at = partial_at + item * comptime![count * f * f] + comptime![index * f * f];
-            cmma::store(&mut partial[at..at + 1], sums.index(index), comptime![f as u32], MatrixLayout::RowMajor);
+    let (fragment_words, tap_words) = comptime![(f * f / 4, GROUP * f * f / 4)];
+    #[unroll]
+    for tap in 0..comptime![count / GROUP] {
+        if is_seated(shape.matrices) {
+            #[unroll]
+            for column in 0..GROUP {
+                let (at, sum) =
+                    (plane_of(shape.matrices) * tap_words + column * fragment_words, comptime![tap * GROUP + column]);
+                cmma::store(&mut stage[at..at + 1], sums.index(sum), comptime![f as u32], MatrixLayout::RowMajor);
+            }
         }
+        sync_cube();
+        #[unroll]
+        for turn in 0..comptime![(inputs * tap_words).div_ceil(pixels.units)] {
+            let item = comptime![turn * pixels.units] + UNIT_POS as usize;
+            if item < inputs * tap_words && run < runs {
+                let mut sum = Quad::new(0.0f32);
+                #[unroll]
+                for part in 0..parts {
+                    sum += Quad::reinterpret(stage[comptime![part * inputs * tap_words] + item]);
+                }
+                let tile = run * tiles + first_tile + item / tap_words;
+                partial
+                    [partial_at / 4 + tile * comptime![count * fragment_words] + tap * tap_words + item % tap_words] =
+                    sum;
+            }
+        }
+        sync_cube();
     }
 }

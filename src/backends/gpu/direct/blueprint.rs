@@ -4,8 +4,8 @@ use crate::backends::gpu::launch::Fixed;
 use crate::graph::Role;
 
 /// The units of a plane, and the side of a fragment.
-pub(super) const PLANE: usize = 32;
-pub(super) const SIDE: usize = 16;
+pub(in crate::backends::gpu) const PLANE: usize = 32;
+pub(in crate::backends::gpu) const SIDE: usize = 16;
 
 /// Channels in a block, which is two fragments. A map is `[block][y][x]` of four words.
 pub(super) const BLOCK: usize = 32;
@@ -32,12 +32,16 @@ pub(in crate::backends::gpu) struct Blueprint {
     pub work: Work,
     /// The step that a gated block passes its result to.
     pub tail: Option<Work>,
+    /// The blocks of its outputs that one round of a loop takes.
+    pub tail_groups: usize,
     /// Whether the step's own result is stored.
     pub keeps: bool,
     pub rows: usize,
     pub blocks: usize,
     pub down: usize,
     pub across: usize,
+    /// How many such sets of planes a cube has. Each takes a share of the inputs, and the first adds up their sums.
+    pub splits: usize,
     /// Whether a round of the loop takes one row of taps, and not all of them.
     pub rolled: bool,
     /// Whether every cell is loaded and those outside the map are then cleared, which needs no branch.
@@ -46,8 +50,8 @@ pub(in crate::backends::gpu) struct Blueprint {
     pub prefetches: bool,
     /// Whether the input is one block deep, and needs no loop.
     pub shallow: bool,
-    /// Whether products are worked out without matrices, which lets any device test the kernels.
-    pub emulated: bool,
+    /// The units of a cube, if products are worked out without matrices. That lets any device test the kernels.
+    pub emulated: Option<usize>,
 }
 
 impl Blueprint {
@@ -57,7 +61,7 @@ impl Blueprint {
     }
 
     pub fn units(&self) -> usize {
-        self.down * self.across * PLANE
+        self.splits * self.down * self.across * PLANE
     }
 
     /// The distance between a plane's cells.

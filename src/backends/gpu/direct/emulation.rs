@@ -5,9 +5,7 @@ use cubecl::prelude::*;
 
 use super::blueprint::PLANE;
 use super::fragments::{Products, opaque_zero};
-use crate::backends::gpu::words::{Quad, Word, four, pair_of};
-
-type Wide = Vector<f32, Const<2>>;
+use crate::backends::gpu::words::{Quad, Wide, Word, four, pair_of};
 
 #[cube]
 fn array_of(words: &Sequence<Word>) -> Array<Word> {

@@ -20,7 +20,7 @@ pub(super) fn finished(
     let mut fragments = Sequence::new();
     #[unroll]
     for at in 0..count {
-        let lines = lines_of(sums, at, plan);
+        let lines = lines_of(sums, at, plan.emulated);
         if comptime![activates] {
             fragments.push(rounded(&Lines {
                 first: activate_quad(lines.first, slope),
@@ -37,7 +37,7 @@ pub(super) fn finished(
 #[cube]
 pub(super) fn upright(sums: &Sums, slope: f32, #[comptime] plan: Blueprint) -> Sequence<Word> {
     let count = comptime![plan.rows * plan.fragments()];
-    finished(&transposed(&finished(sums, slope, count, true, plan), plan), slope, count, false, plan)
+    finished(&transposed(&finished(sums, slope, count, true, plan), plan.emulated), slope, count, false, plan)
 }
 
 /// `[row][fragment]` of upright fragments as `[row][block][cell]` of a map's words.
@@ -184,7 +184,7 @@ pub(super) fn write_answers(
     let (keeps_first, x) = (lane() % 4 < 2, place.x + lane() % 4 / 2);
     #[unroll]
     for row in 0..comptime![plan.rows] {
-        let lines = lines_of(sums, row, plan);
+        let lines = lines_of(sums, row, plan.emulated);
         #[unroll]
         for index in 0..4usize {
             let (first, second) = (lines.first.extract(index), lines.second.extract(index));

@@ -14,21 +14,21 @@ use cubecl::ir::types::MatrixScope;
 use cubecl::prelude::*;
 use half::f16;
 
-use super::blueprint::{Blueprint, PLANE, SIDE};
+use super::blueprint::{PLANE, SIDE};
 use super::emulation;
 use super::ops::{FromMatrixOp, KeepRolledOp, ToMatrixOp};
-use crate::backends::gpu::words::{F16_ONE, Quad, Word, four};
+use crate::backends::gpu::words::{F16_ONE, Quad, Word, four, two};
 
 /// A unit's values of a fragment of sums, on its two lines.
 #[derive(CubeType)]
-pub(super) struct Lines {
+pub struct Lines {
     pub first: Quad,
     pub second: Quad,
 }
 
 /// Which fragments of cells and of taps are multiplied, into `[row][fragment]` of sums. Taps are `[tap][fragment]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Products {
+pub struct Products {
     pub rows: usize,
     pub fragments: usize,
     /// How far on the cells are for the next row, and for the next tap.
@@ -46,9 +46,10 @@ struct Named {
     value: Value,
 }
 
-/// Fragments of f32. Where the blueprint emulates matrices, they are `lines`, and factors pass through `stage`.
+/// Fragments of f32. Where matrices are `emulated`, by a cube of so many units, they are `lines`, and factors pass through
+/// `stage`.
 #[derive(CubeType)]
-pub(super) struct Sums {
+pub struct Sums {
     variables: Sequence<Named>,
     lines: Array<Quad>,
     stage: Sequence<Shared<[Word]>>,
@@ -109,16 +110,16 @@ fn lines_in(variable: &Named) -> Lines {
 
 /// A zero that no compiler can see through.
 #[cube]
-pub(super) fn opaque_zero() -> u32 {
+pub fn opaque_zero() -> u32 {
     CUBE_POS_X / CUBE_COUNT_X
 }
 
 /// Begins a loop of products. NVIDIA's compiler would unroll it, which takes seconds.
 #[cube]
 #[allow(unused_variables)]
-pub(super) fn keep_rolled(#[comptime] plan: Blueprint) {
+pub fn keep_rolled(#[comptime] emulated: Option<usize>) {
     intrinsic!(|scope| {
-        if !plan.emulated {
+        if emulated.is_none() {
             scope.register(&KeepRolledOp::new(scope.ctx_mut()));
         }
     })
@@ -126,43 +127,43 @@ pub(super) fn keep_rolled(#[comptime] plan: Blueprint) {
 
 /// Fragment number `at` begins as number `at % starts.len()` of `starts`.
 #[cube]
-pub(super) fn sums_from(starts: &Sequence<Lines>, #[comptime] count: usize, #[comptime] plan: Blueprint) -> Sums {
+pub fn sums_from(starts: &Sequence<Lines>, #[comptime] count: usize, #[comptime] emulated: Option<usize>) -> Sums {
     let (mut lines, mut stage) =
-        (Array::<Quad>::new(comptime![if plan.emulated { 2 * count } else { 1 }]), Sequence::new());
+        (Array::<Quad>::new(comptime![if emulated.is_some() { 2 * count } else { 1 }]), Sequence::new());
     let mut variables = Sequence::new();
     let period = starts.len();
     #[unroll]
     for at in 0..count {
         let start = starts.index(comptime![at % period]);
-        if comptime![plan.emulated] {
+        if comptime![emulated.is_some()] {
             lines[comptime![2 * at]] = start.first;
             lines[comptime![2 * at + 1]] = start.second;
         } else {
             variables.push(variable_of(start.first, start.second));
         }
     }
-    if comptime![plan.emulated] {
-        stage.push(Shared::<[Word]>::new_slice(comptime![2 * plan.units()]));
+    if comptime![emulated.is_some()] {
+        stage.push(Shared::<[Word]>::new_slice(comptime![2 * emulated.unwrap_or(0)]));
     }
     Sums { variables, lines, stage }
 }
 
 #[cube]
-pub(super) fn zeros(#[comptime] count: usize, #[comptime] plan: Blueprint) -> Sums {
+pub fn zeros(#[comptime] count: usize, #[comptime] emulated: Option<usize>) -> Sums {
     let mut starts = Sequence::new();
     starts.push(Lines { first: Quad::new(0.0f32), second: Quad::new(0.0f32) });
-    sums_from(&starts, count, plan)
+    sums_from(&starts, count, emulated)
 }
 
 #[cube]
-pub(super) fn multiply(
+pub fn multiply(
     sums: &mut Sums,
     cells: &Sequence<Word>,
     taps: &Sequence<Word>,
     #[comptime] products: Products,
-    #[comptime] plan: Blueprint,
+    #[comptime] emulated: Option<usize>,
 ) {
-    if comptime![plan.emulated] {
+    if comptime![emulated.is_some()] {
         emulation::multiply(&mut sums.lines, sums.stage.index_mut(0usize), cells, taps, products);
     } else {
         let Products { rows, fragments, row_step, tap_step, upright } = comptime![products];
@@ -189,8 +190,8 @@ pub(super) fn multiply(
 }
 
 #[cube]
-pub(super) fn lines_of(sums: &Sums, #[comptime] at: usize, #[comptime] plan: Blueprint) -> Lines {
-    if comptime![plan.emulated] {
+pub fn lines_of(sums: &Sums, #[comptime] at: usize, #[comptime] emulated: Option<usize>) -> Lines {
+    if comptime![emulated.is_some()] {
         Lines { first: sums.lines[comptime![2 * at]], second: sums.lines[comptime![2 * at + 1]] }
     } else {
         lines_in(sums.variables.index(at))
@@ -198,34 +199,41 @@ pub(super) fn lines_of(sums: &Sums, #[comptime] at: usize, #[comptime] plan: Blu
 }
 
 #[cube]
-pub(super) fn rounded(lines: &Lines) -> Word {
+pub fn rounded(lines: &Lines) -> Word {
     let first = Vector::<u32, Const<2>>::reinterpret(Vector::<f16, Const<4>>::cast_from(lines.first));
     let second = Vector::<u32, Const<2>>::reinterpret(Vector::<f16, Const<4>>::cast_from(lines.second));
     four::<u32>(first.extract(0usize), first.extract(1usize), second.extract(0usize), second.extract(1usize))
 }
 
+#[cube]
+pub fn widened(word: Word) -> Lines {
+    let first = Vector::<f16, Const<4>>::reinterpret(two::<u32>(word.extract(0usize), word.extract(1usize)));
+    let second = Vector::<f16, Const<4>>::reinterpret(two::<u32>(word.extract(2usize), word.extract(3usize)));
+    Lines { first: Quad::cast_from(first), second: Quad::cast_from(second) }
+}
+
 /// A fragment's word in the order of a left factor.
 #[cube]
-pub(super) fn as_left(word: Word) -> Word {
+pub fn as_left(word: Word) -> Word {
     four::<u32>(word.extract(0usize), word.extract(2usize), word.extract(1usize), word.extract(3usize))
 }
 
 /// Exchanges each fragment's lines and places, by a product with the identity.
 #[cube]
-pub(super) fn transposed(fragments: &Sequence<Word>, #[comptime] plan: Blueprint) -> Sums {
+pub fn transposed(fragments: &Sequence<Word>, #[comptime] emulated: Option<usize>) -> Sums {
     let lane = UNIT_POS % comptime![PLANE as u32];
     let one = select(lane % 4 == lane / 8, F16_ONE.runtime() << (lane / 4 % 2 * 16), 0u32);
     let (mut identity, rows) = (Sequence::new(), fragments.len());
     identity.push(four::<u32>(one, 0u32, 0u32, one));
-    let mut sums = zeros(rows, plan);
+    let mut sums = zeros(rows, emulated);
     let products = comptime![Products { rows, fragments: 1, row_step: 1, tap_step: 0, upright: false }];
-    multiply(&mut sums, fragments, &identity, products, plan);
+    multiply(&mut sums, fragments, &identity, products, emulated);
     sums
 }
 
 /// Half number `half` of each of two words. Of two cells' words that makes a fragment, and of two fragments a cell's word.
 #[cube]
-pub(super) fn join(first: Word, second: Word, #[comptime] half: usize) -> Word {
+pub fn join(first: Word, second: Word, #[comptime] half: usize) -> Word {
     let (low, high) = comptime![(2 * half, 2 * half + 1)];
     four::<u32>(first.extract(low), first.extract(high), second.extract(low), second.extract(high))
 }

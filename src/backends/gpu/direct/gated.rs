@@ -7,11 +7,12 @@ use super::blueprint::{BLOCK, Blueprint, PLANE, SIDE};
 use super::epilogue::{
     Cells, Targets, finished, gather, own_targets, scatter, spread_targets, with_residual, words_of, write_answers,
 };
-use super::fragments::{Lines, Sums, join, lines_of, rounded, transposed};
+use super::fragments::{Lines, Sums, join, keep_rolled, lines_of, rounded, transposed};
 use super::general::{fetch_residual, write_map};
 use super::products::{Place, biased, convolve, own_place, project};
+use crate::backends::gpu::hollow::return_if_hollow;
 use crate::backends::gpu::launch::{Along, Sizes, settled};
-use crate::backends::gpu::words::{Quad, Word};
+use crate::backends::gpu::words::{Quad, Word, narrow};
 
 /// One over the RMS of a cell's gates, from the squares of this unit's share of them.
 #[cube]
@@ -31,14 +32,14 @@ fn silu(value: Quad) -> Quad {
 #[cube]
 fn gate(sums: &Sums, sizes: &Sizes, #[comptime] plan: Blueprint) -> Sequence<Word> {
     let (rows, half) = comptime![(plan.rows, plan.blocks)];
-    let upright = transposed(&finished(sums, sizes.slope, comptime![2 * rows * half], false, plan), plan);
+    let upright = transposed(&finished(sums, sizes.slope, comptime![2 * rows * half], false, plan), plan.emulated);
     let mut scales = Sequence::<Lines>::new();
     #[unroll]
     for row in 0..rows {
         let (mut first, mut second) = (Quad::new(0.0f32), Quad::new(0.0f32));
         #[unroll]
         for fragment in 0..half {
-            let gates = lines_of(&upright, comptime![(2 * row + 1) * half + fragment], plan);
+            let gates = lines_of(&upright, comptime![(2 * row + 1) * half + fragment], plan.emulated);
             first = fma(gates.first, gates.first, first);
             second = fma(gates.second, gates.second, second);
         }
@@ -48,7 +49,8 @@ fn gate(sums: &Sums, sizes: &Sizes, #[comptime] plan: Blueprint) -> Sequence<Wor
     #[unroll]
     for index in 0..comptime![half * rows] {
         let (at, scale) = (comptime![index % rows * 2 * half + index / rows], scales.index(comptime![index % rows]));
-        let (values, gates) = (lines_of(&upright, at, plan), lines_of(&upright, comptime![at + half], plan));
+        let (values, gates) =
+            (lines_of(&upright, at, plan.emulated), lines_of(&upright, comptime![at + half], plan.emulated));
         let first = values.first * silu(gates.first * scale.first);
         let second = values.second * silu(gates.second * scale.second);
         products.push(rounded(&Lines { first, second }));
@@ -121,6 +123,7 @@ pub(super) fn gated(
     sizes: Sizes,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     block_of(input, weights, biases, output, &own_place(&sizes, plan), &sizes, plan);
 }
 
@@ -140,6 +143,7 @@ pub(super) fn gated_general(
     across: Along,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let (tail, (weights_at, biases_at)) = comptime![(plan.tail.unwrap(), plan.tail_at())];
     let (stride, groups) = comptime![(tail.stride(), tail.convolution().outputs / BLOCK)];
     let cells = comptime![Cells { rows: plan.rows / stride, stacked: stride == 2 }];
@@ -147,22 +151,29 @@ pub(super) fn gated_general(
     let factors = under_tail(&block_of(input, weights, biases, output, &own, &sizes, plan), cells, plan);
 
     let place = Place { height: tail_sizes.height, width: tail_sizes.width, y: own.y / stride, x: own.x / stride };
-    let (mut targets, mut added) = (Sequence::<Targets>::new(), Sequence::<Sequence<Word>>::new());
-    // Each group's residual is asked for a turn ahead.
-    #[unroll]
-    for turn in 0..comptime![groups + 1] {
-        if comptime![turn < groups] {
-            let next = spread_targets(&place, &down, &across, turn, 1usize, cells, tail);
-            added.push(fetch_residual(residual, &next, tail));
-            targets.push(next);
+    let together = comptime![plan.tail_groups];
+    for round in 0..comptime![groups / together] {
+        if comptime![together < groups] {
+            keep_rolled(plan.emulated);
         }
-        if comptime![turn >= 1] {
-            let (group, rows) = comptime![(turn - 1, cells.fragments())];
-            let mut sums =
-                biased(biases, comptime![biases_at + group * BLOCK], rows, 2usize, true, comptime![tail.biased], plan);
-            let at = comptime![weights_at + group * tail.depth() * 2 * PLANE];
-            project(&mut sums, &factors, weights, at, 0usize, rows, 2usize, plan);
-            write_map(tail_output, &sums, targets.index(group), added.index(group), &tail_sizes, tail, plan);
+        let (mut targets, mut added) = (Sequence::<Targets>::new(), Sequence::<Sequence<Word>>::new());
+        // Each group's residual is asked for a turn ahead.
+        #[unroll]
+        for turn in 0..comptime![together + 1] {
+            if comptime![turn < together] {
+                let next = spread_targets(&place, &down, &across, round * together + turn, 1usize, cells, tail);
+                added.push(fetch_residual(residual, &next, tail));
+                targets.push(next);
+            }
+            if comptime![turn >= 1] {
+                let (own, rows) = comptime![(turn - 1, cells.fragments())];
+                let group = round * together + own;
+                let mut sums =
+                    biased(biases, biases_at + group * BLOCK, rows, 2usize, true, comptime![tail.biased], plan);
+                let at = narrow(weights_at + group * comptime![tail.depth() * 2 * PLANE]);
+                project(&mut sums, &factors, weights, at, 0usize, rows, 2usize, plan);
+                write_map(tail_output, &sums, targets.index(own), added.index(own), &tail_sizes, tail, plan);
+            }
         }
     }
 }
@@ -180,6 +191,7 @@ pub(super) fn gated_head(
     tail_sizes: Sizes,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let (tail, (weights_at, biases_at), rows) = comptime![(plan.tail.unwrap(), plan.tail_at(), plan.rows)];
     let place = own_place(&sizes, plan);
     let result = block_of(input, weights, biases, unused, &place, &sizes, plan);

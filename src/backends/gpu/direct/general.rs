@@ -8,6 +8,7 @@ use super::epilogue::{
 };
 use super::fragments::{Sums, join, keep_rolled};
 use super::products::{Place, biased, own_place, project, read};
+use crate::backends::gpu::hollow::return_if_hollow;
 use crate::backends::gpu::launch::{Along, Sizes, settled, source};
 use crate::backends::gpu::words::Word;
 
@@ -33,7 +34,7 @@ fn sums_under(
         biased(biases, group * comptime![fragments * SIDE], rows, fragments, true, comptime![work.biased], plan);
     for round in 0..rounds {
         if comptime![rounds > UNROLLED_ROUNDS] {
-            keep_rolled(plan);
+            keep_rolled(plan.emulated);
         }
         let (tap, block) = (round / blocks, round % blocks);
         let mut words = Sequence::<Word>::new();
@@ -101,6 +102,7 @@ pub(super) fn general(
     across: Along,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let (work, blocks, cells) = comptime![(plan.work, plan.blocks, Cells { rows: plan.rows, stacked: false })];
     let (place, (down, across)) = (own_place(&sizes, plan), settled(&down, &across, comptime![work.convolution()]));
     let targets = spread_targets(&place, &down, &across, CUBE_POS_X as usize * blocks, blocks, cells, work);
@@ -122,6 +124,7 @@ pub(super) fn head(
     across: Along,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let (place, (down, across)) =
         (own_place(&sizes, plan), settled(&down, &across, comptime![plan.work.convolution()]));
     let sums = sums_under(input, weights, biases, &place, &down, &across, plan);

@@ -5,7 +5,10 @@ use cubecl::prelude::*;
 use super::blueprint::{BLOCK, Blueprint, PLANE, SIDE};
 use super::epilogue::{finished, gather, own_targets, scatter, upright, with_residual, words_of, write_answers};
 use super::fragments::keep_rolled;
-use super::products::{Place, accumulate, biased, convolve, corner, depth, lane, locate, own_place, project};
+use super::products::{
+    Place, accumulate, added_up, biased, convolve, corner, depth, lane, locate, own_place, project, seat,
+};
+use crate::backends::gpu::hollow::return_if_hollow;
 use crate::backends::gpu::launch::{Sizes, input_value};
 use crate::backends::gpu::words::{Word, four, halves, larger};
 
@@ -19,6 +22,7 @@ pub(super) fn first(
     sizes: Sizes,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let (place, group) = (own_place(&sizes, plan), CUBE_POS_X as usize);
     let (rows, fragments) = comptime![(plan.rows, plan.fragments())];
     let mut lines = Sequence::<Word>::new();
@@ -59,6 +63,7 @@ pub(super) fn plain(
     sizes: Sizes,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let (place, group, blocks) = (own_place(&sizes, plan), CUBE_POS_X as usize, comptime![plan.blocks]);
     let sums = convolve(input, weights, biases, &place, group, &sizes, plan);
     let (words, targets) =
@@ -94,14 +99,15 @@ pub(super) fn merge(
     sizes: Sizes,
     #[comptime] plan: Blueprint,
 ) {
-    let (place, group, phase) = (own_place(&sizes, plan), CUBE_POS_X as usize, UNIT_POS as usize / PLANE);
+    comptime![return_if_hollow!()];
+    let (place, group, phase) = (own_place(&sizes, plan), CUBE_POS_X as usize, seat(plan));
     let (blocks, low_blocks, fragments) = (depth(&sizes, plan), sizes.low_inputs / BLOCK, comptime![plan.fragments()]);
     let (skip_words, phase_words) =
         (blocks * comptime![plan.window_words(3)], (low_blocks + 1) * comptime![plan.window_words(2)]);
     let (weights_at, bias_at) =
         (group * (skip_words + 4 * phase_words), phase * sizes.outputs + group * comptime![fragments * SIDE]);
     let mut sums = biased(biases, bias_at, comptime![plan.rows], fragments, false, comptime![plan.work.biased], plan);
-    accumulate(&mut sums, skip, &place, blocks, blocks, weights, weights_at, 3usize, 2usize, plan);
+    accumulate(&mut sums, skip, &place, blocks, 0usize, weights, weights_at, 3usize, 2usize, plan);
 
     let (top, left) = corner(&sizes, plan);
     let inner = top > 0
@@ -114,11 +120,11 @@ pub(super) fn merge(
         y: place.y / 2 + phase / 2,
         x: place.x / 2 + phase % 2,
     };
-    let (count, weights_at) =
-        (low_blocks + select(inner, 0usize, sizes.up_bias as usize), weights_at + skip_words + phase * phase_words);
-    accumulate(&mut sums, low, &small, low_blocks, count, weights, weights_at, 2usize, 1usize, plan);
+    let (extra, weights_at) =
+        (select(inner, 0usize, sizes.up_bias as usize), weights_at + skip_words + phase * phase_words);
+    accumulate(&mut sums, low, &small, low_blocks, extra, weights, weights_at, 2usize, 1usize, plan);
     let targets = own_targets(&place, group * comptime![plan.blocks], comptime![plan.blocks], plan);
-    scatter(output, &targets, &words_of(&upright(&sums, sizes.slope, plan)));
+    scatter(output, &targets, &words_of(&upright(&added_up(sums, plan), sizes.slope, plan)));
 }
 
 /// The last 3x3 convolution, the head and depth-to-space. A plane takes every group of outputs in turn.
@@ -131,12 +137,13 @@ pub(super) fn last(
     sizes: Sizes,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let (place, rows, fragments) = (own_place(&sizes, plan), comptime![plan.rows], comptime![plan.fragments()]);
     let groups = sizes.outputs / comptime![fragments * SIDE];
     let head_at = groups * depth(&sizes, plan) * comptime![plan.window_words(3)];
     let mut head = biased(biases, sizes.outputs, rows, 1usize, true, comptime![plan.work.biased], plan);
     for group in 0..groups {
-        keep_rolled(plan);
+        keep_rolled(plan.emulated);
         let made = upright(&convolve(input, weights, biases, &place, group, &sizes, plan), sizes.slope, plan);
         let mut cells = Sequence::<Word>::new();
         #[unroll]

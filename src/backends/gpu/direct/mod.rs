@@ -1,14 +1,16 @@
 //! The f16 kernel family for NVIDIA's matrices. Knowing which unit holds which value of a fragment, it goes from maps to
-//! products and back in registers, with no shared memory and no barrier.
+//! products and back in registers, with no shared memory and no barrier unless a small map's sums are split.
 
 mod blueprint;
 mod emulation;
 mod epilogue;
-mod fragments;
+pub(super) mod fragments;
 mod gated;
 mod general;
 mod kernels;
 mod ops;
+#[cfg(feature = "nn")]
+mod probe;
 mod products;
 mod shapes;
 #[cfg(test)]
@@ -17,13 +19,15 @@ mod weights;
 
 use cubecl::prelude::*;
 
-pub(super) use blueprint::{Blueprint, Work};
+pub(super) use blueprint::{Blueprint, PLANE, SIDE, Work};
+#[cfg(feature = "nn")]
+pub(super) use probe::has_known_layout;
 pub(super) use weights::pack;
 
 use super::launch::{Arguments, whole};
 use super::tensor::products;
 use crate::graph::{Graph, Role, Step, Window};
-use blueprint::{BLOCK, PLANE, SIDE};
+use blueprint::BLOCK;
 
 /// Maps have a multiple of this many channels, which also lie together.
 pub(super) const CHANNEL_STEP: usize = BLOCK;
@@ -34,9 +38,6 @@ pub(super) const WIDEST_GATE: usize = 128;
 /// With a tail, a wider block takes the driver seconds to compile.
 const WIDEST_WITH_TAIL: usize = 96;
 
-/// The lowest levels of a smaller tile leave too few planes to hide their loads from each other.
-pub(super) const SHORTEST_SIDE_PIXELS: usize = 2048;
-
 /// Whether a device is likely to lay its fragments out as these kernels take them.
 pub(super) fn suits(client: &Client) -> bool {
     let DeviceProperties { identity, hardware, .. } = client.properties();
@@ -44,6 +45,15 @@ pub(super) fn suits(client: &Client) -> bool {
         && client.name().contains("spirv")
         && [hardware.plane_size_min, hardware.plane_size_max] == [PLANE as u32; 2]
         && products(client).any(|sides| sides == [SIDE as u32; 3])
+}
+
+/// The cells of a row whose sums are transposed together.
+pub(super) fn columns_together(role: Role) -> usize {
+    match role {
+        Role::Merge => 2 * SIDE,
+        Role::Plain | Role::Gated | Role::Last => SIDE,
+        _ => 1,
+    }
 }
 
 /// Whether a step can be the tail of the one whose result it reads.
@@ -65,13 +75,10 @@ pub(super) fn is_tail(graph: &Graph, step: &Step, next: &Step) -> bool {
 pub(super) unsafe fn launch(client: &Client, plan: Blueprint, arguments: &Arguments) {
     let (sizes, role) = (&arguments.sizes, plan.work.role);
     let groups = if role.writes_output() { plan.work.answers } else { sizes.outputs / (plan.blocks * BLOCK) };
-    let (columns, rows) = (sizes.width.div_ceil(plan.width()), sizes.height.div_ceil(plan.height()));
+    let (sizes, rows, columns) = arguments.grid(plan.height(), plan.width());
     let (count, dim) =
         (CubeCount::Static(groups as u32, columns as u32, rows as u32), CubeDim::new_1d(plan.units() as u32));
-    let input = whole(arguments.input, if role.reads_input() { 4 } else { 16 });
-    let output = whole(arguments.output, if role.writes_output() { 4 } else { 16 });
-    let (weights, biases, other) =
-        (whole(arguments.weights, 16), whole(arguments.biases, 4), whole(arguments.other, 16));
+    let [input, weights, biases, output, other] = arguments.buffers(role, 16, 4);
     let (sizes, down, across) = (sizes.arg(), arguments.down.arg(), arguments.across.arg());
     macro_rules! launch {
         ($module:ident::$kernel:ident $(, $extra:expr)*) => {

@@ -7,7 +7,10 @@
 use cubecl::prelude::*;
 
 use super::blueprint::{BLOCK, Blueprint, PLANE, SIDE};
-use super::fragments::{Lines, Products, Sums, as_left, join, keep_rolled, multiply, opaque_zero, sums_from, zeros};
+use super::fragments::{
+    Lines, Products, Sums, as_left, join, keep_rolled, lines_of, multiply, opaque_zero, rounded, sums_from, widened,
+    zeros,
+};
 use crate::backends::gpu::launch::Sizes;
 use crate::backends::gpu::words::{F16_ONE, Quad, Word, four, narrow};
 use crate::graph::Role;
@@ -26,16 +29,30 @@ pub(super) fn lane() -> usize {
     UNIT_POS as usize % PLANE
 }
 
+/// This plane's place in its split.
+#[cube]
+pub(super) fn seat(#[comptime] plan: Blueprint) -> usize {
+    let plane = UNIT_POS as usize / PLANE;
+    if comptime![plan.splits == 1] { plane } else { plane % comptime![plan.down * plan.across] }
+}
+
+/// Which share of the inputs this plane takes.
+#[cube]
+fn split(#[comptime] plan: Blueprint) -> usize {
+    UNIT_POS as usize / comptime![plan.units() / plan.splits]
+}
+
 /// The top left cell of this unit's cube.
 #[cube]
 pub(super) fn corner(sizes: &Sizes, #[comptime] plan: Blueprint) -> (usize, usize) {
     let row = select(sizes.upwards != 0, (CUBE_COUNT_Z + !CUBE_POS_Z) as usize, CUBE_POS_Z as usize);
-    (row * comptime![plan.height()], CUBE_POS_Y as usize * comptime![plan.width()])
+    let column = sizes.first_column + CUBE_POS_Y as usize;
+    ((sizes.first_row + row) * comptime![plan.height()], column * comptime![plan.width()])
 }
 
 #[cube]
 pub(super) fn own_place(sizes: &Sizes, #[comptime] plan: Blueprint) -> Place {
-    let (plane, (top, left)) = (UNIT_POS as usize / PLANE, corner(sizes, plan));
+    let (plane, (top, left)) = (seat(plan), corner(sizes, plan));
     let (down, across) = comptime![if plan.work.role == Role::Merge { (1, 1) } else { (plan.rows, SIDE) }];
     let y = top + plane / comptime![plan.across] * down;
     let x = left + plane % comptime![plan.across] * across + lane() / 4 * comptime![2 * plan.step()];
@@ -81,12 +98,13 @@ pub(super) fn biased(
                 starts.push(Lines { first: line, second: line });
             } else {
                 let at = at + comptime![fragment * SIDE] + lane() / 8 * 4 + lane() / 4 % 2;
-                starts.push(Lines { first: Quad::new(biases[at]), second: Quad::new(biases[at + 2]) });
+                let share = comptime![1.0 / plan.splits as f32];
+                starts.push(Lines { first: Quad::new(biases[at] * share), second: Quad::new(biases[at + 2] * share) });
             }
         }
-        sums_from(&starts, comptime![rows * fragments], plan)
+        sums_from(&starts, comptime![rows * fragments], plan.emulated)
     } else {
-        zeros(comptime![rows * fragments], plan)
+        zeros(comptime![rows * fragments], plan.emulated)
     }
 }
 
@@ -96,9 +114,10 @@ pub(super) fn depth(sizes: &Sizes, #[comptime] plan: Blueprint) -> usize {
     if comptime![plan.shallow] { 1usize.runtime() } else { sizes.inputs / BLOCK }
 }
 
-/// Adds `count` blocks of a map under `side` x `side` taps, which begin one cell up and left of cells that are `step` apart.
+/// Adds this plane's share of a map's `blocks` under `side` x `side` taps, which begin one cell up and left of cells that
+/// are `step` apart.
 ///
-/// A block past the map's `blocks` is 1 in its first channel outside the map, and 0 elsewhere.
+/// If `extra` is 1, a further block is 1 in its first channel outside the map, and 0 elsewhere.
 #[cube]
 #[allow(clippy::too_many_arguments)]
 pub(super) fn accumulate(
@@ -106,7 +125,7 @@ pub(super) fn accumulate(
     map: &[Word],
     place: &Place,
     blocks: usize,
-    count: usize,
+    extra: usize,
     weights: &[Word],
     weights_at: usize,
     #[comptime] side: usize,
@@ -119,8 +138,11 @@ pub(super) fn accumulate(
     let products =
         comptime![Products { rows: plan.rows, fragments, row_step: step / pitch, tap_step: 1, upright: false }];
     let round_words = comptime![plan.window_words(side) / turns];
-    let (rounds, touches) =
-        (count * turns, comptime![if plan.prefetches { (round_words / 2).div_ceil(plan.units()) } else { 0 }]);
+    let share = blocks / comptime![plan.splits];
+    let (rounds, touches) = (
+        (share + extra) * turns,
+        comptime![if plan.prefetches { (round_words / 2).div_ceil(plan.units()) } else { 0 }],
+    );
     let (mut touched, mut zero) = (Array::<u32>::new(comptime![touches.max(1)]), 0u32);
     #[unroll]
     for turn in 0..touches {
@@ -129,7 +151,7 @@ pub(super) fn accumulate(
     }
     for round in 0..rounds {
         if comptime![side == 2 || turns > 1 || !plan.shallow] {
-            keep_rolled(plan);
+            keep_rolled(plan.emulated);
         }
         // Vulkan has no prefetch. So the cube loads a value from every 32 bytes, and the next round pretends to need them.
         #[unroll]
@@ -138,6 +160,11 @@ pub(super) fn accumulate(
             let word = min(2 * (comptime![turn * plan.units()] + UNIT_POS as usize), comptime![round_words - 1]);
             touched[turn] = weights[weights_at + min(round + 1, rounds - 1) * round_words + word].extract(0usize);
         }
+        let round = if comptime![plan.splits == 1] {
+            round
+        } else {
+            round + select(round < share * turns, split(plan) * share, blocks - share) * turns
+        };
         let (block, top) = (round / turns, place.y + round % turns - 1);
         let at = narrow(weights_at + round * round_words + lane() + zero as usize);
         let mut words = Sequence::<Word>::new();
@@ -148,7 +175,7 @@ pub(super) fn accumulate(
                 let (y, x) = (top + comptime![index % rows * pitch], place.x + comptime![index / rows] - 1);
                 let (from, inside) = locate(place, block, y, x);
                 if comptime![side == 2] {
-                    let marks = block == blocks && !inside && lane() & 3 == 0;
+                    let marks = block == blocks && !inside && lane() & 3 == 0 && split(plan) == 0;
                     let mut word = four::<u32>(select(marks, F16_ONE, 0u32), 0u32, 0u32, 0u32);
                     if inside && block < blocks {
                         word = map[from];
@@ -173,7 +200,7 @@ pub(super) fn accumulate(
                 for tap in 0..comptime![tall * fragments] {
                     taps.push(weights[at + comptime![((2 * dx + half) * tall * fragments + tap) * PLANE]]);
                 }
-                multiply(sums, &cells, &taps, products, plan);
+                multiply(sums, &cells, &taps, products, plan.emulated);
             }
         }
     }
@@ -194,8 +221,41 @@ pub(super) fn convolve(
     let (rows, wanted) = comptime![(plan.rows, plan.work.biased)];
     let mut sums = biased(biases, group * comptime![fragments * SIDE], rows, fragments, false, wanted, plan);
     let weights_at = group * blocks * comptime![plan.window_words(3)];
-    accumulate(&mut sums, input, place, blocks, blocks, weights, weights_at, 3usize, 1usize, plan);
-    sums
+    accumulate(&mut sums, input, place, blocks, 0usize, weights, weights_at, 3usize, 1usize, plan);
+    added_up(sums, plan)
+}
+
+/// The total of every split's sums, which pass through shared memory in f16. The other splits end here.
+#[cube]
+pub(super) fn added_up(sums: Sums, #[comptime] plan: Blueprint) -> Sums {
+    if comptime![plan.splits == 1] {
+        sums
+    } else {
+        let (count, units) = comptime![(plan.rows * plan.fragments(), plan.units())];
+        let mut stage = Shared::<[Word]>::new_slice(comptime![count * units]);
+        #[unroll]
+        for at in 0..count {
+            stage[comptime![at * units] + UNIT_POS as usize] = rounded(&lines_of(&sums, at, plan.emulated));
+        }
+        sync_cube();
+        // An emulated product needs every unit at its barriers, so there they all go on, and write the same.
+        if split(plan) > comptime![if plan.emulated.is_some() { plan.splits } else { 0 }] {
+            terminate!();
+        }
+        let (unit, mut totals) = (UNIT_POS as usize % comptime![units / plan.splits], Sequence::new());
+        #[unroll]
+        for at in 0..count {
+            let (mut first, mut second) = (Quad::new(0.0f32), Quad::new(0.0f32));
+            #[unroll]
+            for split in 0..comptime![plan.splits] {
+                let lines = widened(stage[comptime![at * units + split * units / plan.splits] + unit]);
+                first += lines.first;
+                second += lines.second;
+            }
+            totals.push(Lines { first, second });
+        }
+        sums_from(&totals, count, plan.emulated)
+    }
 }
 
 /// Adds `[input fragment][row]` of cells times their weights, from `at` on, to `[row][fragment]` of upright sums.
@@ -229,6 +289,6 @@ pub(super) fn project(
         &left,
         &taps,
         comptime![Products { rows, fragments, row_step: 1, tap_step: rows, upright: true }],
-        plan,
+        plan.emulated,
     );
 }

@@ -6,6 +6,7 @@ use super::blueprint::Blueprint;
 use super::kernels::{Window, convolve, group, window};
 use super::sums::{Held, biased, end_run, spread};
 use super::weights::{Weights, load};
+use crate::backends::gpu::hollow::return_if_hollow;
 use crate::backends::gpu::launch::{Along, Sizes, source, spread_answer, target};
 use crate::backends::gpu::words::{Quad, activate_quad};
 use crate::graph::Role;
@@ -76,6 +77,7 @@ pub(super) fn general<F: Float>(
     across: Along,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let (at, group) = (window(&sizes, plan), group());
     if group * comptime![4 * plan.quads] < sizes.outputs {
         let sums = if comptime![plan.role == Role::Plain] {
@@ -116,6 +118,7 @@ pub(super) fn head<F: Float>(
     across: Along,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let (at, group) = (window(&sizes, plan), group());
     let count = comptime![4 * plan.quads];
     if group * count < sizes.outputs {
@@ -140,6 +143,7 @@ pub(super) fn gated<F: Float>(
     sizes: Sizes,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let (groups, pixels, chunk) = comptime![(plan.dim[2], plan.dim[0] * plan.dim[1], plan.chunk().rows)];
     let mut squares = Shared::<[f32]>::new_slice(comptime![chunk * groups * pixels]);
     let mut products = Shared::<[Held<F>]>::new_slice(comptime![chunk * groups * pixels]);

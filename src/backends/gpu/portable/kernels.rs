@@ -8,7 +8,8 @@ use cubecl::prelude::*;
 use super::blueprint::Blueprint;
 use super::sums::{Held, Sums, biased, end_run, spread};
 use super::weights::{Weights, load};
-use crate::backends::gpu::launch::{Sizes, input_pixel, write_answer};
+use crate::backends::gpu::hollow::return_if_hollow;
+use crate::backends::gpu::launch::{Sizes, cube_row, input_pixel, write_answer};
 use crate::backends::gpu::words::{Quad, activate_quad};
 use crate::graph::Role;
 
@@ -74,8 +75,9 @@ fn accumulate<F: Float>(
 /// This unit's first pixel. In a merge, that is on the small map.
 #[cube]
 pub(super) fn window(sizes: &Sizes, #[comptime] plan: Blueprint) -> Window {
-    let y = (CUBE_POS_Z * CUBE_DIM_Y + UNIT_POS_Y) as usize * comptime![plan.rows];
-    let x = (CUBE_POS_Y * CUBE_DIM_X + UNIT_POS_X) as usize * comptime![plan.columns];
+    let y = (cube_row(sizes) * CUBE_DIM_Y as usize + UNIT_POS_Y as usize) * comptime![plan.rows];
+    let column = sizes.first_column + CUBE_POS_Y as usize;
+    let x = (column * CUBE_DIM_X as usize + UNIT_POS_X as usize) * comptime![plan.columns];
     Window { height: sizes.height, width: sizes.width, y, x }
 }
 
@@ -118,6 +120,7 @@ pub(super) fn first<F: Float>(
     sizes: Sizes,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let (window, group) = (window(&sizes, plan), group());
     if group * comptime![4 * plan.quads] < sizes.outputs {
         let mut sums = biased::<F>(biases, group * comptime![plan.quads], plan);
@@ -162,6 +165,7 @@ pub(super) fn plain<F: Float>(
     sizes: Sizes,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let (window, group) = (window(&sizes, plan), group());
     if group * comptime![4 * plan.quads] < sizes.outputs {
         let sums = convolve::<F>(input, weights, biases, &window, group, sizes.inputs / 4, plan);
@@ -192,6 +196,7 @@ pub(super) fn merge<F: Float>(
     sizes: Sizes,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let (at, phase, group) = (window(&sizes, plan), group() % 4, group() / 4);
     if group * comptime![4 * plan.quads] < sizes.outputs {
         let (quads, low_quads) = (sizes.inputs / 4, sizes.low_inputs / 4);
@@ -220,6 +225,7 @@ pub(super) fn last<F: Float>(
     sizes: Sizes,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let window = window(&sizes, plan);
     let (cell, head_plan) = comptime![(plan.cell, plan.head())];
     let head_quads = comptime![head_plan.quads];

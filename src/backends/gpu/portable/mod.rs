@@ -44,14 +44,11 @@ unsafe fn launch_as<F: Float + CubeElement>(client: &Client, plan: Blueprint, ar
         _ => (groups, 1),
     };
     let [x, y, z] = plan.dim;
-    let (columns, rows) = (sizes.width.div_ceil(step * plan.columns * x), sizes.height.div_ceil(step * plan.rows * y));
+    let (sizes, rows, columns) = arguments.grid(step * plan.rows * y, step * plan.columns * x);
     let count = CubeCount::Static(groups.div_ceil(z) as u32, columns as u32, rows as u32);
     let dim = CubeDim::new_3d(x as u32, y as u32, z as u32);
-    let quad = 4 * size_of::<F>() as u64;
-    let input = whole(arguments.input, if plan.role.reads_input() { 4 } else { quad });
-    let output = whole(arguments.output, if plan.role.writes_output() { 4 } else { quad });
-    let weights = WeightsLaunch::new(whole(arguments.weights, quad), whole(arguments.weights, 16));
-    let (biases, other) = (whole(arguments.biases, 16), whole(arguments.other, quad));
+    let [input, weights, biases, output, other] = arguments.buffers(plan.role, 4 * size_of::<F>() as u64, 16);
+    let weights = WeightsLaunch::new(weights, whole(arguments.weights, 16));
     let (sizes, down, across) = (sizes.arg(), arguments.down.arg(), arguments.across.arg());
     macro_rules! launch {
         ($module:ident::$kernel:ident $(, $extra:expr)*) => {

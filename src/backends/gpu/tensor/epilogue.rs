@@ -7,7 +7,7 @@ use cubecl::prelude::*;
 use super::blueprint::{ANSWER_WORDS, BLOCK, Blueprint, PADDED_BLOCK_WORDS};
 use super::fragments::{store, store_halves};
 use super::multiply::Share;
-use crate::backends::gpu::launch::Sizes;
+use crate::backends::gpu::launch::{Sizes, cube_row};
 use crate::backends::gpu::words::{Word, activate, larger};
 use crate::graph::Role;
 
@@ -75,7 +75,7 @@ fn write_block(
     for turn in 0..comptime![items.div_ceil(plan.units())] {
         let item = comptime![turn * plan.units()] + UNIT_POS as usize;
         let (line, column, half) = (item / comptime![2 * columns], item / 2 % columns, item % 2);
-        let (y, x) = (CUBE_POS_Z as usize * rows + line % rows, place * columns + column);
+        let (y, x) = (cube_row(sizes) * rows + line % rows, place * columns + column);
         if item < items && y < height && x < width {
             let at = (line * comptime![plan.width()] + column) * comptime![shrink * PADDED_BLOCK_WORDS] + half;
             let mut word = stage[at];

@@ -8,10 +8,9 @@ use super::blueprint::{BLOCK, Blueprint};
 use super::fragments::store_halves;
 use super::multiply::{Share, biased, multiply};
 use super::stage::{accumulate, fetch, fetch_weights, hold, put_weights, run, seat, window};
-use crate::backends::gpu::launch::{Along, Sizes};
-use crate::backends::gpu::words::{Pair, Word, add_scaled, pair_of};
-
-type Wide = Vector<f32, Const<2>>;
+use crate::backends::gpu::hollow::return_if_hollow;
+use crate::backends::gpu::launch::{Along, Sizes, cube_row};
+use crate::backends::gpu::words::{Pair, Wide, Word, add_scaled, pair_of};
 
 /// Leaves a plane's rows from `first` on in the stage, as `[y][x][channel]`.
 #[cube]
@@ -91,7 +90,7 @@ fn word_of(
     let (block, pixel) =
         (item / comptime![2 * patch.height * patch.width], item / 2 % comptime![patch.height * patch.width]);
     let row = pixel / comptime![patch.width];
-    let y = CUBE_POS_Z as usize * comptime![plan.height()]
+    let y = cube_row(sizes) * comptime![plan.height()]
         + row / comptime![plan.chunk] * comptime![plan.rows]
         + row % comptime![plan.chunk]
         + first;
@@ -116,6 +115,7 @@ pub(super) fn gated(
     across: Along,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let mut held = hold(plan);
     let (patch, mix, units) = comptime![(plan.patch(), plan.mix_patch(), plan.units())];

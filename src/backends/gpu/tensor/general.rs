@@ -8,7 +8,8 @@ use super::blueprint::{ANSWER_WORDS, BLOCK, Blueprint, PADDED_BLOCK_WORDS};
 use super::epilogue::{spill, spill_answers};
 use super::multiply::{Share, biased};
 use super::stage::{Window, accumulate, fetch, hold, run, seat, window};
-use crate::backends::gpu::launch::{Along, Sizes, settled, spread_answer, target};
+use crate::backends::gpu::hollow::return_if_hollow;
+use crate::backends::gpu::launch::{Along, Sizes, cube_row, settled, spread_answer, target};
 use crate::backends::gpu::words::{Word, activate, add_scaled};
 use crate::graph::Role;
 
@@ -41,6 +42,7 @@ fn patches(
 #[cube]
 #[allow(clippy::too_many_arguments)]
 fn word_of(
+    sizes: &Sizes,
     down: &Along,
     across: &Along,
     place: usize,
@@ -50,7 +52,7 @@ fn word_of(
     #[comptime] plan: Blueprint,
 ) -> (usize, usize, bool) {
     let item = comptime![turn * plan.units()] + UNIT_POS as usize;
-    let y = CUBE_POS_Z as usize * comptime![plan.height()] + item / comptime![2 * plan.width()];
+    let y = cube_row(sizes) * comptime![plan.height()] + item / comptime![2 * plan.width()];
     let x = place * comptime![plan.width()] + item / 2 % comptime![plan.width()];
     let own = CUBE_POS_X as usize * comptime![plan.outputs() / BLOCK] + comptime![lane * plan.blocks + block];
     let blocks = comptime![plan.fixed.map(|fixed| fixed.outputs / (BLOCK * fixed.block[0] * fixed.block[1])).unwrap()];
@@ -74,6 +76,7 @@ pub(super) fn general(
     across: Along,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let mut held = hold(plan);
     let (down, across) = settled(&down, &across, comptime![plan.fixed.unwrap()]);
@@ -103,6 +106,7 @@ pub(super) fn general(
             #[unroll]
             for at in 0..comptime![plan.blocks * each] {
                 let (_, to, inside) = word_of(
+                    &sizes,
                     &down,
                     &across,
                     place,
@@ -138,7 +142,7 @@ pub(super) fn general(
             #[unroll]
             for at in 0..each {
                 let (from, to, inside) =
-                    word_of(&down, &across, place, block, comptime![at / turns], comptime![at % turns], plan);
+                    word_of(&sizes, &down, &across, place, block, comptime![at / turns], comptime![at % turns], plan);
                 if inside {
                     let mut word = stage[from];
                     if comptime![plan.fixed.unwrap().activates[0]] {
@@ -170,6 +174,7 @@ pub(super) fn head(
     across: Along,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let mut held = hold(plan);
     let (down, across) = settled(&down, &across, comptime![plan.fixed.unwrap()]);

@@ -7,6 +7,7 @@ use super::blueprint::{ANSWER_WORDS, BLOCK, Blueprint, PADDED_BLOCK_WORDS};
 use super::epilogue::{spill, spill_answers, write_maps};
 use super::multiply::{Share, biased, multiply};
 use super::stage::{Window, accumulate, fetch, hold, run, seat, stage_weights, window};
+use crate::backends::gpu::hollow::return_if_hollow;
 use crate::backends::gpu::launch::{Along, Sizes, input_pixel, write_answer};
 use crate::backends::gpu::words::{Word, activate, halves};
 
@@ -27,11 +28,12 @@ pub(super) fn first(
     sizes: Sizes,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let patch = comptime![plan.patch()];
     let (seat_down, lane, active) = seat(plan);
     let group = CUBE_POS_X as usize * comptime![plan.across] + lane;
-    let place = CUBE_POS_Y as usize;
+    let place = sizes.first_column + CUBE_POS_Y as usize;
     let window = window(&sizes, place, 0, 0, plan);
     // A unit converts a pixel and the next. They are the first word of its own block, and the second of an earlier one.
     let columns = comptime![patch.width + 2];
@@ -87,6 +89,7 @@ pub(super) fn plain(
     across: Along,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let mut held = hold(plan);
     let patch = comptime![plan.patch()];
@@ -145,6 +148,7 @@ pub(super) fn merge(
     across: Along,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let mut held = hold(plan);
     let (patch, low_patch) = comptime![(plan.patch(), plan.low_patch())];
@@ -201,6 +205,7 @@ pub(super) fn last(
     across: Along,
     #[comptime] plan: Blueprint,
 ) {
+    comptime![return_if_hollow!()];
     let mut stage = Shared::<[Word]>::new_aligned_slice(comptime![plan.stage_words()], 32usize);
     let mut held = hold(plan);
     let (patch, spilled, units) = comptime![(plan.patch(), plan.head_patch(), plan.units())];

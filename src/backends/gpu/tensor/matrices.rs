@@ -24,6 +24,8 @@ pub(crate) struct Matrices {
     pub narrowest_plane: usize,
     pub widest_plane: usize,
     pub loop_length: usize,
+    /// For tests: the gradients' direct kernel is used, with emulated products.
+    pub emulates_direct: bool,
     /// See [`Blueprint::typed`](super::Blueprint::typed).
     pub(super) typed: bool,
     /// A CPU's driver takes minutes to compile any but the smallest shapes.
@@ -54,6 +56,7 @@ impl Matrices {
             narrowest_plane,
             widest_plane: hardware.plane_size_max as usize,
             loop_length: if name.contains("NVIDIA") { NVIDIA_LOOP_LENGTH } else { 0 },
+            emulates_direct: false,
             typed: !client.name().contains("spirv"),
             software: hardware.plane_size_max < GPU_PLANE,
             shared_bytes: hardware.max_shared_memory_size,

@@ -23,7 +23,7 @@ pub(crate) use matrices::Matrices;
 pub(super) use matrices::products;
 pub(super) use weights::pack;
 
-use super::launch::{Arguments, Sizes, whole};
+use super::launch::{Arguments, Sizes};
 use crate::graph::Role;
 
 /// Maps have a multiple of this many channels, which is the most that a kernel stages at a time.
@@ -55,18 +55,15 @@ pub(super) unsafe fn launch(client: &Client, plan: Blueprint, arguments: &Argume
         Role::Head => (sizes.channels * plan.cell * plan.cell).div_ceil(plan.outputs()),
         _ => sizes.outputs / plan.outputs(),
     };
-    let (columns, rows) = (sizes.width.div_ceil(plan.width()), sizes.height.div_ceil(plan.height()));
+    let (sizes, rows, columns) = arguments.grid(plan.height(), plan.width());
     let run = if plan.role == Role::First { 1 } else { run_length(groups * columns * rows) };
     // Runs of one length, as far as the row allows.
     let runs = columns.div_ceil(run);
     let (sizes, down, across) =
-        (Sizes { run: columns.div_ceil(runs), ..*sizes }.arg(), arguments.down.arg(), arguments.across.arg());
+        (Sizes { run: columns.div_ceil(runs), ..sizes }.arg(), arguments.down.arg(), arguments.across.arg());
     let (count, dim) =
         (CubeCount::Static(groups as u32, runs as u32, rows as u32), CubeDim::new_1d(plan.units() as u32));
-    let input = whole(arguments.input, if plan.role.reads_input() { 4 } else { 16 });
-    let output = whole(arguments.output, if plan.role.writes_output() { 4 } else { 16 });
-    let (weights, biases, other) =
-        (whole(arguments.weights, 16), whole(arguments.biases, 4), whole(arguments.other, 16));
+    let [input, weights, biases, output, other] = arguments.buffers(plan.role, 16, 4);
     macro_rules! launch {
         ($module:ident::$kernel:ident $(, $extra:expr)*) => {
             // SAFETY: the caller vouches for the buffers, and the kernels keep within the sizes.

@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 
 use super::blueprint::{BLOCK, Blueprint, Patch};
 use super::multiply::{Share, multiply, staged_column};
-use crate::backends::gpu::launch::{Along, Sizes, own_plane, source};
+use crate::backends::gpu::launch::{Along, Sizes, cube_row, own_plane, source};
 use crate::backends::gpu::words::{F16_ONE, Word};
 
 /// A run of patches, one behind the other, at one place of a map. Each begins one pixel up and left of `(y, x)`; or, if
@@ -38,7 +38,7 @@ pub(super) fn seat(#[comptime] plan: Blueprint) -> (usize, usize, bool) {
 /// This cube's first place along the row, and the one after its last.
 #[cube]
 pub(super) fn run(sizes: &Sizes, #[comptime] plan: Blueprint) -> (usize, usize) {
-    let first = CUBE_POS_Y as usize * sizes.run;
+    let first = sizes.first_column + CUBE_POS_Y as usize * sizes.run;
     (first, min(first + sizes.run, (sizes.width + comptime![plan.width() - 1]) / comptime![plan.width()]))
 }
 
@@ -51,7 +51,7 @@ pub(super) fn window(
     weights_at: usize,
     #[comptime] plan: Blueprint,
 ) -> Window {
-    let (y, x) = (CUBE_POS_Z as usize * comptime![plan.height()], place * comptime![plan.width()]);
+    let (y, x) = (cube_row(sizes) * comptime![plan.height()], place * comptime![plan.width()]);
     let inputs =
         if comptime![plan.fixed.is_some()] { comptime![plan.fixed.unwrap().inputs].runtime() } else { sizes.inputs };
     let patches = inputs / comptime![BLOCK * plan.depth];

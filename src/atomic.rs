@@ -16,8 +16,8 @@ use windows::{check_names, unlimited};
 const PREFIX: &str = ".rawburn-";
 const SUFFIX: &str = ".part";
 
-/// Gathers a few compressed tiles into each system call.
-const BUFFER_BYTES: usize = 1 << 20;
+/// Gathers small writes, and lets a compressed tile pass uncopied.
+const BUFFER_BYTES: usize = 1 << 17;
 
 /// The system refused to write a file.
 #[derive(Debug, thiserror::Error)]
@@ -62,7 +62,7 @@ impl Part {
             // The lock tells `sweep` that its writer lives. Where locks do not work, `sweep` cannot take one either.
             part.as_file().try_lock().unwrap_or_default();
             let mut sink = BufWriter::with_capacity(BUFFER_BYTES, part.as_file());
-            fill(&mut sink)?;
+            while_writing_back(part.as_file(), || fill(&mut sink))?;
             sink.flush()?;
             drop(sink);
             match part.as_file().sync_all() {
@@ -100,6 +100,29 @@ impl Part {
         }
         Ok(None)
     }
+}
+
+/// Has the disk begin on a file while `fill` is still writing it, which leaves little for the sync to wait for.
+#[cfg(target_os = "linux")]
+fn while_writing_back(file: &File, fill: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    use std::sync::mpsc::{RecvTimeoutError::Timeout, channel};
+    const INTERVAL: Duration = Duration::from_millis(3);
+    let (descriptor, (filling, filled)) = (std::os::fd::AsRawFd::as_raw_fd(file), channel::<()>());
+    std::thread::scope(move |scope| {
+        let write_back = move || {
+            while filled.recv_timeout(INTERVAL) == Err(Timeout) {
+                // SAFETY: the file is open. This waits for no result, so a failure is still the sync's to report.
+                unsafe { libc::sync_file_range(descriptor, 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+            }
+        };
+        let (_thread, _filling) = (std::thread::Builder::new().spawn_scoped(scope, write_back), filling);
+        fill()
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn while_writing_back(_: &File, fill: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    fill()
 }
 
 /// Replaces a file with one that is on the disk, so that a power cut leaves one or the other.

@@ -5,7 +5,10 @@ use std::{
     io::ErrorKind,
     mem::{replace, take},
     path::PathBuf,
-    sync::{Mutex, Once, OnceLock},
+    sync::{
+        Mutex, Once, OnceLock,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
     thread::Scope,
     time::Instant,
 };
@@ -80,12 +83,13 @@ impl<'a> Pipeline<'a> {
         self.net_for(Sensor::Bayer).into_iter().for_each(|net| self.devices.open(net));
     }
 
-    /// Makes the result of the `index`th file that needs work.
+    /// Makes the result of the `index`th file that needs work. `undone` counts those that have yet to leave the devices.
     pub fn run<'scope>(
         &'scope self,
         scope: &'scope Scope<'scope, '_>,
         index: usize,
         task: &Task,
+        undone: &AtomicUsize,
     ) -> Result<(Placed, Outcome)> {
         let (mut clock, mut seconds) = (Stopwatch(Instant::now()), Stages::default());
         self.check_running()?;
@@ -128,6 +132,9 @@ impl<'a> Pipeline<'a> {
         let (devices, progress, check_running) = (self.devices, self.progress, &|| self.check_running());
         let mut network = Failover { devices, progress, check_running, net, index, waited_seconds: 0.0, device: None };
         let picture = photo.denoise_with(&mut network, &self.batch.settings, pixels)?;
+        if undone.fetch_sub(1, SeqCst) == 1 && !self.batch.watch {
+            scope.spawn(|| self.devices.close());
+        }
         seconds.wait += network.waited_seconds;
         seconds.denoise += clock.lap() - network.waited_seconds;
         self.check_running()?;

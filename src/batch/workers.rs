@@ -117,13 +117,14 @@ fn round(
     }
 
     progress.begin(work.len());
+    let undone = work.len().into();
     let queue = Mutex::new(work.into_iter().enumerate());
     let next = || lock(&queue).next();
     std::thread::scope(|scope| {
         for _ in 0..workers(batch.devices.len()) {
             scope.spawn(|| {
                 while let Some((index, (order, task))) = next() {
-                    let ending = pipeline.run(scope, index, &task);
+                    let ending = pipeline.run(scope, index, &task, &undone);
                     if ending.is_err() && devices.has_ended() {
                         return;
                     }

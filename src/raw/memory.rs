@@ -25,7 +25,7 @@ pub(super) fn check_size(width: usize, height: usize) -> Result<()> {
 }
 
 pub(crate) fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| RawError::OutOfMemory { bytes: len.saturating_mul(size_of::<T>()) })
+    crate::pages::zeroed(len).ok_or(RawError::OutOfMemory { bytes: len.saturating_mul(size_of::<T>()) })
 }
 
 /// Gives `buffer` this length and unspecified contents, keeping its memory where that is enough.

@@ -194,7 +194,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if args.watch && !args.json {
         remark!("watching for photos; Ctrl-C ends it");
     }
-    let outcome = batch.stop_on(stop.clone()).devices(shared).run(&args.engine.nets()?, &alone, tell);
+    let is_local = shared.is_empty() && !args.dry_run;
+    let run =
+        || -> Result<_> { Ok(batch.stop_on(stop.clone()).devices(shared).run(&args.engine.nets()?, &alone, tell)?) };
+    let outcome = if is_local { args.engine.while_drivers_load(run) } else { run() };
     bar.finish_and_clear();
     let (outcome, seconds) = (outcome?, started.elapsed().as_secs_f64());
     let tally = tally.into_inner().unwrap_or_else(PoisonError::into_inner);

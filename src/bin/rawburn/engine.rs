@@ -86,6 +86,18 @@ impl EngineArgs {
         }
     }
 
+    /// Does `work` while the drivers load, if the default GPU is to be used. They take as long as a model does.
+    pub fn while_drivers_load<T>(&self, work: impl FnOnce() -> T) -> T {
+        let is_default = self.device.is_empty() && std::env::var_os("RAWBURN_DEVICE").is_none();
+        std::thread::scope(|scope| {
+            if is_default && [BackendKind::Auto, BackendKind::Wgpu].contains(&self.backend) {
+                // A failure comes again when the device is opened, and is reported then.
+                scope.spawn(|| Gpu::list(&self.options()).ok());
+            }
+            work()
+        })
+    }
+
     /// What to say of a photo that a built-in model leaves to the standard one.
     pub fn stand_in_warning(&self, sensor: Sensor) -> Option<String> {
         let model = self.model.as_ref().filter(|model| !model.is_file() && sensor.networks()[0] != NetKind::Bayer)?;

@@ -44,6 +44,10 @@ impl Shading {
         self.0.iter().for_each(|mapping| mapping.apply(x, y, pixel));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// An opcode list with the gains over a part of the picture, if there are any.
     pub fn for_crop(&self, crop: Region, channels: usize) -> Option<Value> {
         /// Dim enough that no gain clips it.

@@ -1,6 +1,7 @@
 //! Decodes a frame of up to four interleaved components, with any predictor and precision, and restart markers.
 
 use super::syntax::{HUFFMAN_TABLES, LENGTHS, LOSSLESS_FRAME, START_OF_IMAGE, START_OF_SCAN, plain_run};
+use super::with_quick_shifts;
 use crate::raw::{
     error::{RawError, Result, damaged, unsupported},
     memory,
@@ -8,7 +9,8 @@ use crate::raw::{
 
 const RESTART_INTERVAL: u8 = 0xdd;
 
-/// Codes up to this long are found by one look-up. The table is rebuilt for each tile, so it stays small.
+/// Codes up to this long are found by one look-up. The table is rebuilt for each tile, so it stays small. With its
+/// difference, such a code still fits the 25 bits that the longest one may leave.
 const FAST_BITS: u32 = 10;
 
 fn broken() -> RawError {
@@ -68,13 +70,21 @@ impl Bits<'_> {
     /// The zeros after the data: a whole word may be loaded while another is still held.
     const PADDING: usize = 16;
 
+    /// Brings what is held to 56 bits at least.
     #[inline(always)]
-    fn difference(&mut self, table: &Table) -> Option<u16> {
+    fn refill(&mut self) -> Option<()> {
         self.word |= u64::from_be_bytes(*self.bytes.get(self.next..)?.first_chunk()?) >> self.held;
         self.next += (63 - self.held as usize) / 8;
         self.held |= 56;
+        Some(())
+    }
+
+    /// One refill serves two of these.
+    #[inline(always)]
+    fn difference(&mut self, table: &Table) -> Option<u16> {
         let mut symbol = table.fast[(self.word >> (64 - FAST_BITS)) as usize];
         if symbol.total == 0 {
+            self.refill()?;
             symbol = table.long_code(self.word)?;
         }
         let mask = (1_u32 << symbol.length) - 1;
@@ -164,13 +174,16 @@ impl<'a> Stream<'a> {
         for rows in out.chunks_mut(self.row_len * self.restart_rows) {
             let len = unstuff(&mut data, scratch);
             let bits = Bits { bytes: &scratch[..len + Bits::PADDING], next: 0, word: 0, held: 0 };
-            match &self.tables[..] {
-                [a] => self.rows(bits, [a], rows),
-                [a, b] => self.rows(bits, [a, b], rows),
-                [a, b, c] => self.rows(bits, [a, b, c], rows),
-                [a, b, c, d] => self.rows(bits, [a, b, c, d], rows),
-                _ => None,
-            }
+            with_quick_shifts(
+                #[inline(always)]
+                || match &self.tables[..] {
+                    [a] => self.rows(bits, [a], rows),
+                    [a, b] => self.rows(bits, [a, b], rows),
+                    [a, b, c] => self.rows(bits, [a, b, c], rows),
+                    [a, b, c, d] => self.rows(bits, [a, b, c, d], rows),
+                    _ => None,
+                },
+            )
             .ok_or_else(broken)?;
         }
         if self.shift > 0 {
@@ -179,6 +192,7 @@ impl<'a> Stream<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     fn rows<const N: usize>(&self, mut bits: Bits, tables: [&Table; N], rows: &mut [u16]) -> Option<()> {
         let mut first = [1_u16 << (self.precision - self.shift - 1); N];
         let mut above: &[[u16; N]] = &[];
@@ -187,6 +201,9 @@ impl<'a> Stream<'a> {
             if self.predictor == 1 || above.is_empty() {
                 for pixel in row.iter_mut() {
                     for c in 0..N {
+                        if c % 2 == 0 {
+                            bits.refill()?;
+                        }
                         left[c] = left[c].wrapping_add(bits.difference(tables[c])?);
                     }
                     *pixel = left;
@@ -197,6 +214,7 @@ impl<'a> Stream<'a> {
                         if x > 0 {
                             left[c] = predict(self.predictor, [left[c], above[x][c], above[x - 1][c]]);
                         }
+                        bits.refill()?;
                         left[c] = left[c].wrapping_add(bits.difference(tables[c])?);
                     }
                     *pixel = left;

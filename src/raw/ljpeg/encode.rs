@@ -3,29 +3,31 @@
 use std::cmp::Reverse;
 
 use super::syntax::{END_OF_IMAGE, HUFFMAN_TABLES, LENGTHS, LOSSLESS_FRAME, START_OF_IMAGE, START_OF_SCAN, plain_run};
+use super::with_quick_shifts;
 
-/// With 15 bits of difference after it, two codes of this length and a part byte fit one 64-bit word.
+const DIFFERENCES: usize = 1 << 16;
+
+/// So many bits and a part byte fit one 64-bit word.
+const MOST_BITS: u32 = 56;
+
+/// With 15 bits of difference after each, two codes of this length are no more than that.
 const LONGEST_CODE: usize = 13;
 
 /// The code is fitted to one difference in this many. Being prime, it meets every component and column.
-const SAMPLING: usize = 13;
+const SAMPLING: usize = 31;
 
-/// For each difference: its length in bits, plus 32 if it is negative.
-static CLASSES: [u8; 1 << 16] = {
-    let mut classes = [0; 1 << 16];
-    let mut index = 0;
-    while index < classes.len() {
-        let length = 16 - (index as i16).unsigned_abs().leading_zeros() as u8;
-        classes[index] = if index < 1 << 15 { length } else { length + 32 };
-        index += 1;
-    }
-    classes
-};
+/// How each difference is written: its bits with those of its code, and how many they are.
+#[derive(Default)]
+struct Codes {
+    bits: Vec<u32>,
+    lens: Vec<u8>,
+}
 
 /// Holds the scratch memory of one thread.
 #[derive(Default)]
 pub struct Encoder {
     differences: Vec<u16>,
+    codes: Codes,
     bits: Vec<u8>,
 }
 
@@ -56,7 +58,11 @@ impl Encoder {
         order.sort_by_key(|&length| code_lengths[length]);
         write_header(out, width, height, components, &code_lengths, &order);
 
-        let used = self.pack(&codes(&code_lengths, &order));
+        self.codes.fill(&code_lengths, &order, longest(&self.differences));
+        let used = with_quick_shifts(
+            #[inline(always)]
+            || self.pack(),
+        );
         let mut rest = &self.bits[..used];
         while let Some((run, after)) = rest.split_at_checked(plain_run(rest) + 1) {
             out.extend_from_slice(run);
@@ -68,64 +74,78 @@ impl Encoder {
     }
 
     /// Packs the differences into `self.bits` and gives the number of bytes.
-    fn pack(&mut self, codes: &[Code; 256]) -> usize {
+    #[inline(always)]
+    fn pack(&mut self) -> usize {
         self.bits.resize(self.differences.len() * 4 + 16, 0);
         let bytes = &mut self.bits[..];
         let (mut word, mut pending, mut used) = (0_u64, 0_u32, 0);
-        let mut put = |bits: u64, len: u32| {
+        let mut put = |(bits, len): (u64, u32)| {
             word = word << len | bits;
             pending += len;
             bytes[used..used + 8].copy_from_slice(&word.wrapping_shl(pending.wrapping_neg()).to_be_bytes());
             used += pending as usize / 8;
             pending %= 8;
         };
-        let coded = |difference: u16| {
-            let code = codes[usize::from(CLASSES[usize::from(difference)])];
-            (u64::from(code.base.wrapping_add(difference.into())), code.len)
-        };
-        let (pairs, odd) = self.differences.as_chunks::<2>();
-        for &[first, second] in pairs {
-            let (first, second) = (coded(first), coded(second));
-            put(first.0 << second.1 | second.0, first.1 + second.1);
+        let (bits, lens) = (&self.codes.bits[..DIFFERENCES], &self.codes.lens[..DIFFERENCES]);
+        let coded = |difference: u16| (bits[usize::from(difference)].into(), lens[usize::from(difference)].into());
+        let joined = |first: (u64, u32), second: (u64, u32)| (first.0 << second.1 | second.0, first.1 + second.1);
+        let (fours, rest) = self.differences.as_chunks();
+        for &[a, b, c, d] in fours {
+            let (first, second) = (joined(coded(a), coded(b)), joined(coded(c), coded(d)));
+            if first.1 + second.1 <= MOST_BITS {
+                put(joined(first, second));
+            } else {
+                put(first);
+                put(second);
+            }
         }
-        for &difference in odd {
-            let (bits, len) = coded(difference);
-            put(bits, len);
-        }
+        rest.iter().for_each(|&difference| put(coded(difference)));
         // Ones fill the last byte.
-        put(0x7f, 7);
+        put((0x7f, 7));
         used
     }
 }
 
-/// A difference of one class is written as the `len` bits of `base` plus the difference, taken as unsigned.
-#[derive(Clone, Copy, Default)]
-struct Code {
-    base: u32,
-    len: u32,
+/// A difference's length in bits.
+fn length(difference: u16) -> usize {
+    16 - difference.cast_signed().unsigned_abs().leading_zeros() as usize
 }
 
-fn codes(code_lengths: &[usize; LENGTHS], order: &[usize; LENGTHS]) -> [Code; 256] {
-    let mut codes = [Code::default(); 256];
-    let (mut next, mut previous) = (0_u32, 0);
-    for &length in order {
-        next <<= code_lengths[length] - previous;
-        previous = code_lengths[length];
-        let extra = length % 16;
-        let (base, len) = (next << extra, (previous + extra) as u32);
-        codes[length] = Code { base, len };
-        let negative = if length == 16 { 1 << 15 } else { (1 << 16) + 1 - (1 << extra) };
-        codes[length + 32] = Code { base: base.wrapping_sub(negative), len };
-        next += 1;
+fn longest(differences: &[u16]) -> usize {
+    let sizes = differences.iter().fold(0, |all, difference| all | difference.cast_signed().unsigned_abs());
+    16 - sizes.leading_zeros() as usize
+}
+
+impl Codes {
+    /// For the differences of up to `longest` bits.
+    fn fill(&mut self, code_lengths: &[usize; LENGTHS], order: &[usize; LENGTHS], longest: usize) {
+        self.bits.resize(DIFFERENCES, 0);
+        self.lens.resize(DIFFERENCES, 0);
+        let (mut code, mut previous) = (0_u32, 0);
+        for &length in order {
+            code <<= code_lengths[length] - previous;
+            previous = code_lengths[length];
+            let (extra, count) = (length % 16, 1 << (length % 16).saturating_sub(1));
+            // The first difference of each run, and the bits that follow its code.
+            let runs = match length {
+                _ if length > longest => &[][..],
+                0 | 16 => &[(length << 11, 0)],
+                _ => &[(count, count as u32), (DIFFERENCES + 1 - 2 * count, 0)],
+            };
+            for &(first, after) in runs {
+                self.bits[first..][..count].iter_mut().zip(code << extra | after..).for_each(|(to, bits)| *to = bits);
+                self.lens[first..][..count].fill((previous + extra) as u8);
+            }
+            code += 1;
+        }
     }
-    codes
 }
 
 /// Huffman code lengths for every length of difference, leaving free the code of all ones, which JPEG reserves.
 fn fit_code(differences: &[u16]) -> [usize; LENGTHS] {
     let mut counts = [0_usize; LENGTHS];
     for &difference in differences.iter().step_by(SAMPLING) {
-        counts[usize::from(CLASSES[usize::from(difference)] % 32)] += 1;
+        counts[length(difference)] += 1;
     }
     // A floor under the rare counts bounds the depth of the tree.
     let mut floor = 1;

@@ -7,6 +7,15 @@ mod syntax;
 pub use decode::Stream;
 pub use encode::Encoder;
 
+/// Runs an `#[inline(always)]` closure with BMI2 where there is that. Without it, Intel's cores shift slowly.
+fn with_quick_shifts<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = pulp::x86::V3::try_new() {
+        return simd.vectorize(work);
+    }
+    work()
+}
+
 #[cfg(test)]
 mod tests {
     use rand::{RngExt, SeedableRng, rngs::StdRng};

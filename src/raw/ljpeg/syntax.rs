@@ -11,14 +11,5 @@ pub const LENGTHS: usize = 17;
 
 /// The number of bytes before the first 0xff, which marks the end of coded data unless a zero follows.
 pub fn plain_run(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 0xff;
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let marks = (!word).wrapping_sub(ONES) & word & (ONES << 7);
-        if marks != 0 {
-            return index * 8 + marks.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8 + tail.iter().take_while(|&&byte| byte != 0xff).count()
+    memchr::memchr(0xff, bytes).unwrap_or(bytes.len())
 }

@@ -79,30 +79,45 @@ impl<'a> View<'a> {
     }
 
     /// Balanced, and cut at the level where the first channel clips, so that clipped light is white.
-    #[inline]
+    #[inline(always)]
     fn stored(&self, x: usize, y: usize) -> [f32; 3] {
         let Denoised { shape, samples, scale, .. } = self.picture;
         let (x, y, last) = (self.part.x + x, self.part.y + y, shape.channels - 1);
         let pixel = &samples[(y * shape.width + x) * shape.channels..][..shape.channels];
-        let mut shares: [f32; 3] = std::array::from_fn(|colour| scale.share(pixel[colour.min(last)]));
-        self.shading.apply(x, y, &mut shares[..shape.channels]);
-        std::array::from_fn(|colour| (shares[colour.min(last)] * self.gains[colour]).min(1.0))
+        let mut shares = [0, 1, 2].map(|colour| scale.share(pixel[last.min(colour)]));
+        if !self.shading.is_empty() {
+            shares = self.shaded(x, y, shares);
+        }
+        [0, 1, 2].map(|colour| (shares[colour] * self.gains[colour]).min(1.0))
+    }
+
+    fn shaded(&self, x: usize, y: usize, mut shares: [f32; 3]) -> [f32; 3] {
+        let channels = self.picture.shape.channels;
+        self.shading.apply(x, y, &mut shares[..channels]);
+        [0, 1, 2].map(|colour| shares[colour % channels])
     }
 
     #[inline]
     pub fn pixel(&self, x: usize, y: usize) -> [f32; 3] {
+        self.matrix.apply(self.balanced(x, y))
+    }
+
+    /// A shown pixel, still in the camera's colours.
+    #[inline(always)]
+    fn balanced(&self, x: usize, y: usize) -> [f32; 3] {
         let shown =
             if self.turn[2] { [(y, self.height), (x, self.width)] } else { [(x, self.width), (y, self.height)] };
         let [x, y] = [0, 1].map(|axis| if self.turn[axis] { shown[axis].1 - 1 - shown[axis].0 } else { shown[axis].0 });
-        if self.steps == [1.0; 2] {
-            return self.matrix.apply(self.stored(x, y));
-        }
-        // One axis alone is stretched, so two stored pixels are enough.
+        if self.steps == [1.0; 2] { self.stored(x, y) } else { self.stretched(x, y) }
+    }
+
+    /// One axis alone is stretched, so two stored pixels are enough.
+    fn stretched(&self, x: usize, y: usize) -> [f32; 3] {
         let place = |at: usize, step: f32, side: usize| ((at as f32 + 0.5) * step - 0.5).clamp(0.0, (side - 1) as f32);
         let (x, y) = (place(x, self.steps[0], self.part.width), place(y, self.steps[1], self.part.height));
         let (near, far) = (self.stored(x as usize, y as usize), self.stored(x.ceil() as usize, y.ceil() as usize));
         let weight = x.fract() + y.fract();
-        self.matrix.apply(std::array::from_fn(|colour| near[colour] + (far[colour] - near[colour]) * weight))
+        std::array::from_fn(|colour| near[colour] + (far[colour] - near[colour]) * weight)
     }
 
     /// Fills a row with 8-bit sRGB.
@@ -120,9 +135,11 @@ impl<'a> View<'a> {
         bytes.par_chunks_mut(width * 3).enumerate().for_each(|(y, row)| {
             let [above, below] = taps(y, self.height, height);
             for (pixel, &[left, right]) in row.as_chunks_mut::<3>().0.iter_mut().zip(&columns) {
-                let four =
-                    [(left, above), (right, above), (left, below), (right, below)].map(|(x, y)| self.pixel(x, y));
-                *pixel = std::array::from_fn(|colour| to_8_bits(four.iter().map(|tap| tap[colour]).sum::<f32>() / 4.0));
+                let mut mean = [0.0; 3];
+                for (x, y) in [(left, above), (right, above), (left, below), (right, below)] {
+                    mean.iter_mut().zip(self.balanced(x, y)).for_each(|(mean, tap)| *mean += tap / 4.0);
+                }
+                *pixel = self.matrix.apply(mean).map(to_8_bits);
             }
         });
         Ok((bytes, width, height))

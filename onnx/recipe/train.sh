@@ -32,7 +32,9 @@ train xtrans xtrans-1 42981 0.0022 64 32 'seed = 1'
 
 reshape linear-0.onnx --from base.onnx --sensor linear
 train linear-1 linear-0 3799 0.003 32 192 'demosaiced = [0.15, 0.35]'
-edit='s/80000/160000/' train linear linear-1 16000 0.0025 32 192 'demosaiced = [0.1, 0.3]' --seed 1
+edit='s/80000/160000/' train linear-2 linear-1 16000 0.0025 32 192 'demosaiced = [0.1, 0.3]' --seed 1
+edit='s/80000/160000/' train linear-3 linear-2 20480 0.002 32 192 'demosaiced = [0.1, 0.3]' --seed 2
+edit='s/80000/160000/' train linear linear-3 10000 0.0012 32 192 'demosaiced = [0.1, 0.3]' --seed 3
 
 reshape fast-0.onnx --widths 32 32 64 64 96 --blocks 1 2 2 2 2 2 1 1 1
 train fast-1 fast-0 30581 0.012 32 112 '' --teacher "$teacher"

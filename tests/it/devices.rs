@@ -130,8 +130,7 @@ mod command {
         assert_eq!(kernels.len(), 4);
 
         let mut flipped = stored[0].clone();
-        let digit = flipped.len() / 2 + flipped[flipped.len() / 2..].iter().position(u8::is_ascii_digit).unwrap();
-        flipped[digit] ^= 1;
+        flipped[stored[0].len() / 2] ^= 1;
         let damage = [&flipped[..], &stored[1][..100], &[]];
         kernels.iter().zip(damage).for_each(|(path, bytes)| std::fs::write(path, bytes).unwrap());
         std::fs::File::options().write(true).open(&kernels[3]).unwrap().set_modified(UNIX_EPOCH).unwrap();

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import statistics
@@ -273,18 +274,21 @@ def accuracy(rawburn: Path, scratch: Path) -> list[Target]:
 
 def batch(rawburn: Path, folder: Path, results: Path) -> tuple[float, list[tuple[int, int]]]:
     """The seconds of the whole command, and samples of its host memory and of the GPU's, in MB."""
-    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--id=0"]
+    # One watcher for the whole run: each start of nvidia-smi holds the driver up.
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--id=0", "--loop-ms=100"]
     command = [str(rawburn), "denoise", str(folder), "-o", str(results), "--backend", "wgpu"]
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool, subprocess.Popen(query, stdout=subprocess.PIPE) as watcher:
+        readings = iter(watcher.stdout or ())
+        next(readings)
         start, samples = time.perf_counter(), []
         child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         ended = pool.submit(lambda: (child.wait(), time.perf_counter()))
-        while not ended.done():
+        for used in itertools.takewhile(lambda _: not ended.done(), readings):
             # The process may end between two looks.
             with contextlib.suppress(OSError, IndexError):
                 pages = int(Path(f"/proc/{child.pid}/statm").read_text().split()[1])
-                samples.append((pages * os.sysconf("SC_PAGESIZE") >> 20, int(subprocess.check_output(query))))
-            time.sleep(0.1)
+                samples.append((pages * os.sysconf("SC_PAGESIZE") >> 20, int(used)))
+        watcher.terminate()
     code, end = ended.result()
     if code or len(list(results.iterdir())) != FILES:
         raise SystemExit(f"{' '.join(command)} failed")

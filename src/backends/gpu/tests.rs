@@ -82,10 +82,12 @@ pub(super) fn exported(name: &str) -> Net {
 fn what_is_left_out_of_a_tile_never_reaches_its_kept_pixels() {
     let Some((gpu, _turn)) = gpu() else { return };
     let tensor = or_skip(gpu.with_client(Matrices::of), "cooperative matrices").map(Family::Tensor);
-    for net in [RandomNet::new(NetKind::Bayer).widths(&[8, 40]).build().unwrap(), exported("gated")] {
+    let packed = gpu.families().into_iter().find(|family| matches!(family, Family::Packed { .. }));
+    let plain = RandomNet::new(NetKind::Bayer).widths(&[8, 40]).build().unwrap();
+    for (net, packed) in [(plain, None), (exported("gated"), packed)] {
         let (input, peaks) = (Planes::noise(4, 96, 208).unwrap(), SelfTest::new(&net).unwrap().peaks);
         let expected = Host::cpu(&net).unwrap().run(&input, None).unwrap();
-        for family in tensor.into_iter().chain([Family::Portable]) {
+        for family in tensor.into_iter().chain(packed).chain([Family::Portable]) {
             let loaded = LoadedNet::new(gpu.stream().clone(), Packed::new(&net, family, Some(&peaks), 64)).unwrap();
             [[64, 128], [71, 157]]
                 .into_iter()

@@ -31,6 +31,12 @@ pub(in crate::backends::gpu) struct Blueprint {
 }
 
 impl Blueprint {
+    /// Whether a launch takes in the unwanted cells above and left of the others. An offset slows this kernel by a
+    /// thirtieth.
+    pub fn begins_at_corner(&self) -> bool {
+        self.half && self.role == Role::Gated
+    }
+
     /// The blueprint for a step whose map, in the largest tile, has these sizes.
     pub fn choose(role: Role, sizes: &Sizes, cell: usize, family: Family) -> Self {
         let (half, words) = (family != Family::Portable, family == Family::Packed { words: true });

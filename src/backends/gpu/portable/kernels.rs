@@ -75,8 +75,10 @@ fn accumulate<F: Float>(
 /// This unit's first pixel. In a merge, that is on the small map.
 #[cube]
 pub(super) fn window(sizes: &Sizes, #[comptime] plan: Blueprint) -> Window {
-    let y = (cube_row(sizes) * CUBE_DIM_Y as usize + UNIT_POS_Y as usize) * comptime![plan.rows];
-    let column = sizes.first_column + CUBE_POS_Y as usize;
+    let row = if comptime![plan.begins_at_corner()] { CUBE_POS_Z as usize } else { cube_row(sizes) };
+    let column =
+        if comptime![plan.begins_at_corner()] { CUBE_POS_Y as usize } else { sizes.first_column + CUBE_POS_Y as usize };
+    let y = (row * CUBE_DIM_Y as usize + UNIT_POS_Y as usize) * comptime![plan.rows];
     let x = (column * CUBE_DIM_X as usize + UNIT_POS_X as usize) * comptime![plan.columns];
     Window { height: sizes.height, width: sizes.width, y, x }
 }

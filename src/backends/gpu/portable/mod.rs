@@ -45,7 +45,8 @@ unsafe fn launch_as<F: Float + CubeElement>(client: &Client, plan: Blueprint, ar
     };
     let [x, y, z] = plan.dim;
     let (sizes, rows, columns) = arguments.grid(step * plan.rows * y, step * plan.columns * x);
-    let count = CubeCount::Static(groups.div_ceil(z) as u32, columns as u32, rows as u32);
+    let [above, left] = if plan.begins_at_corner() { [sizes.first_row, sizes.first_column] } else { [0; 2] };
+    let count = CubeCount::Static(groups.div_ceil(z) as u32, (left + columns) as u32, (above + rows) as u32);
     let dim = CubeDim::new_3d(x as u32, y as u32, z as u32);
     let [input, weights, biases, output, other] = arguments.buffers(plan.role, 4 * size_of::<F>() as u64, 16);
     let weights = WeightsLaunch::new(weights, whole(arguments.weights, 16));

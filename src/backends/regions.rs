@@ -39,6 +39,14 @@ impl Region {
         Self::new(grown(self.rows(), height), grown(self.columns(), width))
     }
 
+    /// The cells that make these, where each becomes a block, and `skip` of the first that they make are cut off.
+    pub fn under(self, block: [usize; 2], skip: [usize; 2]) -> Self {
+        let under = |cells: Range<usize>, axis: usize| {
+            (cells.start + skip[axis]) / block[axis]..(cells.end + skip[axis]).div_ceil(block[axis])
+        };
+        Self::new(under(self.rows(), 0), under(self.columns(), 1))
+    }
+
     pub fn halved(self) -> Self {
         Self { top: self.top / 2, left: self.left / 2, height: self.height / 2, width: self.width / 2 }
     }

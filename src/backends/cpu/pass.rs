@@ -95,17 +95,9 @@ impl<'a> Pass<'a> {
         self.maps[id].expect("only stored maps are read or written")
     }
 
-    /// The cells of a kernel's own result that give the wanted part of a map.
-    fn cells(&self, id: NodeId, block: [usize; 2], skip: [usize; 2]) -> Region {
-        let under = |cells: std::ops::Range<usize>, axis: usize| {
-            (cells.start + skip[axis]) / block[axis]..(cells.end + skip[axis]).div_ceil(block[axis])
-        };
-        Region::new(under(self.regions.of(id).rows(), 0), under(self.regions.of(id).columns(), 1))
-    }
-
     fn own_cells(&self, step: &Step, kernel: &Kernel) -> Region {
         let (block, skip) = if step.role.writes_output() { ([step.block; 2], [0; 2]) } else { kernel.placement() };
-        self.cells(step.output, block, skip)
+        self.regions.of(step.output).under(block, skip)
     }
 
     fn batches(&self, step: &Step, kernel: &Kernel) -> Batches {
@@ -125,8 +117,13 @@ impl<'a> Pass<'a> {
         if let Some((id, up)) = step.up.zip(up.as_ref()) {
             let ((block, skip), map) = (up.placement(), self.map(id));
             let sink = Sink::Map { map, block, skip, residual: None };
-            let epilogue =
-                Epilogue { workspace, region: self.cells(id, block, skip), gate: None, pointwise: None, sink };
+            let epilogue = Epilogue {
+                workspace,
+                region: self.regions.of(id).under(block, skip),
+                gate: None,
+                pointwise: None,
+                sink,
+            };
             memory.pool.run(&Direct {
                 method: up.method(),
                 source: sources[0],

@@ -70,6 +70,7 @@ impl GpuEngine {
             && !kernels.is_empty()
         {
             cache.build_ahead(gpu, kernels);
+            // This loads them, without writing each out again.
             loaded.uncached_kernels()?;
         }
         let (ahead, mut builds) = (started.elapsed().as_secs_f64(), loaded.build()?);

@@ -1,7 +1,6 @@
 //! What each step is on the GPU: its kernel, its sizes and its packed weights.
 
 use std::mem::take;
-use std::ops::Range;
 
 use cubecl::prelude::Client;
 
@@ -145,9 +144,6 @@ fn at_sides(graph: &Graph, step: &Step, sizes: Sizes, along: [Along; 2], sides: 
 
 /// The cells of a convolution's own result that make these of its step's output.
 pub(super) fn own_cells(step: &Step, [down, across]: [Along; 2], output: Region) -> Region {
-    let own = |cells: Range<usize>, along: Along| {
-        let block = if step.role.writes_output() { step.block } else { along.block };
-        (cells.start + along.skip) / block..(cells.end + along.skip).div_ceil(block)
-    };
-    Region::new(own(output.rows(), down), own(output.columns(), across))
+    let block = if step.role.writes_output() { [step.block; 2] } else { [down.block, across.block] };
+    output.under(block, [down.skip, across.skip])
 }

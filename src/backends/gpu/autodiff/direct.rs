@@ -6,7 +6,7 @@
 use cubecl::prelude::*;
 
 use super::epilogue::{Epilogue, added, sloped};
-use super::grid::{Grid, locate};
+use super::grid::{Grid, locate, place};
 use super::launch::{UNITS, Word};
 use crate::backends::gpu::direct::fragments::{
     Products, as_left, join, keep_rolled, lines_of, multiply, rounded, zeros,
@@ -50,8 +50,7 @@ impl Blueprint {
 /// Where this unit's word of a group lies at a position.
 #[cube]
 fn word_at(grid: &Grid, group: usize, position: usize, #[comptime] wide: usize) -> usize {
-    let word = 4 * group + UNIT_POS as usize % 4;
-    (word / wide * grid.span + position) * wide + word % wide
+    place(grid, position, 4 * group + UNIT_POS as usize % 4, wide)
 }
 
 /// Convolves and adds the bias. A cube's x is its groups of outputs, and its y its run of positions.

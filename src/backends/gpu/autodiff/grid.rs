@@ -54,6 +54,12 @@ pub fn position(grid: &Grid, member: usize, y: usize, x: usize) -> usize {
     grid.margin + (member * (grid.height + 1) + y) * (grid.width + 1) + x
 }
 
+/// Where a word of a position lies. Its words are counted through all the blocks, each of which has `wide`.
+#[cube]
+pub fn place(grid: &Grid, position: usize, word: usize, #[comptime] wide: usize) -> usize {
+    (word / wide * grid.span + position) * wide + word % wide
+}
+
 /// In a kernel where a unit has one word of a block, which is its cube's y: which word that is. A block's words are whole
 /// cubes, so such a kernel needs no check of its own place.
 #[cube]

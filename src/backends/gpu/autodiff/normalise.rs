@@ -4,7 +4,7 @@
 use cubecl::prelude::*;
 
 use super::epilogue::{Epilogue, finish, value_of, word_of};
-use super::grid::{Grid, locate};
+use super::grid::{Grid, locate, place};
 use super::launch::{UNITS, Word};
 use super::pointwise::silu_slope;
 use crate::backends::gpu::nodes::kernels::sigmoid;
@@ -24,12 +24,6 @@ pub struct Cells {
 /// How many units take a position with so many words in a part.
 pub fn lanes(words: usize, wide: usize) -> usize {
     (1 << words.trailing_zeros()).clamp(wide, MOST_LANES)
-}
-
-/// Where a word of a position lies.
-#[cube]
-fn place(grid: &Grid, position: usize, word: usize, #[comptime] wide: usize) -> usize {
-    (word / wide * grid.span + position) * wide + word % wide
 }
 
 /// The sum of a value over this position's lanes. A cube's units are `[block][position][word]`, as a map is.

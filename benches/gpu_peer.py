@@ -274,7 +274,7 @@ def accuracy(rawburn: Path, scratch: Path) -> list[Target]:
 
 def batch(rawburn: Path, folder: Path, results: Path) -> tuple[float, list[tuple[int, int]]]:
     """The seconds of the whole command, and samples of its host memory and of the GPU's, in MB."""
-    # One watcher for the whole run: each start of nvidia-smi holds the driver up.
+    # One watcher for the whole run, so that its starts take no time from the batch.
     query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--id=0", "--loop-ms=100"]
     command = [str(rawburn), "denoise", str(folder), "-o", str(results), "--backend", "wgpu"]
     with ThreadPoolExecutor() as pool, subprocess.Popen(query, stdout=subprocess.PIPE) as watcher:

@@ -1,23 +1,22 @@
 //! A result is written under a hidden name and renamed once it is whole and on the disk.
 
+mod spool;
 pub mod windows;
 
 use std::{
     fs::{self, File, TryLockError},
-    io::{self, BufWriter, ErrorKind, Write},
+    io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use tempfile::NamedTempFile;
 
+use spool::Spool;
 use windows::{check_names, unlimited};
 
 const PREFIX: &str = ".rawburn-";
 const SUFFIX: &str = ".part";
-
-/// Gathers small writes, and lets a compressed tile pass uncopied.
-const BUFFER_BYTES: usize = 1 << 17;
 
 /// The system refused to write a file.
 #[derive(Debug, thiserror::Error)]
@@ -36,8 +35,6 @@ const HELD_PAUSE: Duration = Duration::from_millis(100);
 /// Where a disk has no locks, a hidden file that has not been written for this long has no living writer.
 const UNLOCKED_PATIENCE: Duration = Duration::from_secs(3600);
 
-pub type Sink<'a> = BufWriter<&'a File>;
-
 /// A whole file that is on the disk and has yet to take its name. It is removed on drop.
 pub struct Part(NamedTempFile);
 
@@ -51,7 +48,7 @@ fn failure(path: &Path) -> impl FnOnce(io::Error) -> WriteError {
 
 impl Part {
     /// Writes it in the folder of `path`, which is made if need be.
-    pub fn write(path: &Path, fill: impl FnOnce(&mut Sink) -> io::Result<()>) -> Result<Self> {
+    pub fn write(path: &Path, fill: impl FnOnce(&mut Spool) -> io::Result<()>) -> Result<Self> {
         let attempt = || {
             check_names(path)?;
             let folder = unlimited(folder_of(path));
@@ -61,10 +58,10 @@ impl Part {
             let part = tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).make_in(folder, create)?;
             // The lock tells `sweep` that its writer lives. Where locks do not work, `sweep` cannot take one either.
             part.as_file().try_lock().unwrap_or_default();
-            let mut sink = BufWriter::with_capacity(BUFFER_BYTES, part.as_file());
-            while_writing_back(part.as_file(), || fill(&mut sink))?;
-            sink.flush()?;
-            drop(sink);
+            std::thread::scope(|scope| {
+                let mut spool = Spool::new(scope, part.as_file())?;
+                fill(&mut spool).and_then(|()| spool.flush())
+            })?;
             match part.as_file().sync_all() {
                 // Some network and virtual disks cannot be asked.
                 Err(error) if !matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::InvalidInput) => Err(error),
@@ -100,29 +97,6 @@ impl Part {
         }
         Ok(None)
     }
-}
-
-/// Has the disk begin on a file while `fill` is still writing it, which leaves little for the sync to wait for.
-#[cfg(target_os = "linux")]
-fn while_writing_back(file: &File, fill: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    use std::sync::mpsc::{RecvTimeoutError::Timeout, channel};
-    const INTERVAL: Duration = Duration::from_millis(3);
-    let (descriptor, (filling, filled)) = (std::os::fd::AsRawFd::as_raw_fd(file), channel::<()>());
-    std::thread::scope(move |scope| {
-        let write_back = move || {
-            while filled.recv_timeout(INTERVAL) == Err(Timeout) {
-                // SAFETY: the file is open. This waits for no result, so a failure is still the sync's to report.
-                unsafe { libc::sync_file_range(descriptor, 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
-            }
-        };
-        let (_thread, _filling) = (std::thread::Builder::new().spawn_scoped(scope, write_back), filling);
-        fill()
-    })
-}
-
-#[cfg(not(target_os = "linux"))]
-fn while_writing_back(_: &File, fill: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    fill()
 }
 
 /// Replaces a file with one that is on the disk, so that a power cut leaves one or the other.

@@ -58,10 +58,12 @@ pub fn write<W: Write + Seek + Send>(picture: &Denoised, mosaic: bool, sink: W) 
         let bytes = |curve: Option<&Curve>| tags + grid.likely_bytes(curve) + curve.map_or(usual, |_| jpeg + thumbnail);
         (write_raw(picture, &grid, Some(Curve::fit(picture.scale, bytes)), &mut writer), Ok(previews))
     } else {
-        rayon::join(
-            || write_raw(picture, &grid, None, &mut writer),
-            || Previews::new(&view, PREVIEW_SIDE, THUMBNAIL_SIDE),
-        )
+        let mut previews = None;
+        let raw = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| previews = Some(Previews::new(&view, PREVIEW_SIDE, THUMBNAIL_SIDE)));
+            write_raw(picture, &grid, None, &mut writer)
+        });
+        (raw, previews.expect("a scope waits for its tasks"))
     };
     let (raw, Previews { jpeg: (jpeg, width, height), thumbnail }) = (raw?, previews?);
 

@@ -48,16 +48,18 @@ impl<W: Write + Seek> Writer<W> {
         let scratches = || scratches.lock().unwrap_or_else(PoisonError::into_inner);
         for first in (0..count + wave).step_by(wave) {
             next.resize(wave.min(count.saturating_sub(first)), Vec::new());
-            let encode_next = || {
+            let encode_next = |_: &rayon::Scope| {
                 next.par_iter_mut().enumerate().with_max_len(1).for_each(|(index, out)| {
                     let mut scratch = scratches().pop().unwrap_or_default();
                     encode(first + index, &mut scratch, out);
                     scratches().push(scratch);
                 });
             };
-            let write_ready =
-                || ready.iter().try_for_each(|block| self.data(block).map(|offset| places.push((offset, block.len()))));
-            rayon::join(write_ready, encode_next).0?;
+            // The caller's thread writes, so that none of rayon's waits for the disk.
+            rayon::in_place_scope(|scope| {
+                scope.spawn(encode_next);
+                ready.iter().try_for_each(|block| self.data(block).map(|offset| places.push((offset, block.len()))))
+            })?;
             std::mem::swap(&mut next, &mut ready);
         }
         Ok(places)

@@ -87,6 +87,9 @@ impl Direct<'_> {
         let [down, across] = self.window;
         let line = self.line::<S>(down.source(y, tap / across.kernel), vector);
         let first = across.source(x, tap % across.kernel).wrapping_sub(self.source.region.left);
+        if let Some(inside) = line.get(first..first.wrapping_add(to.len() * across.stride)) {
+            return to.iter_mut().zip(inside.chunks_exact(across.stride)).for_each(|(to, cells)| *to = cells[0]);
+        }
         for (cell, to) in to.iter_mut().enumerate() {
             *to = *line.get(first.wrapping_add(cell * across.stride)).unwrap_or(&simd.splat_f32s(0.0));
         }

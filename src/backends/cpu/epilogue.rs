@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::functions::silu;
+use super::functions::odds;
 use super::isa::{activate, flush, is_fused, load, mul_add, store};
 use super::lookahead::Lookahead;
 use super::map::{Map, overlap};
@@ -13,6 +13,9 @@ use super::matrix::{Product, ROW_STEP};
 use super::pool::Shared;
 use super::weights::Packed;
 use crate::backends::regions::Region;
+
+/// Cells whose gates are normalised together, so that their roots are taken in vectors.
+const GATE_CELLS: usize = 16;
 
 /// Cells of one row in a worker's scratch: `[vector][cell][lane]`.
 pub(super) struct Row<'a> {
@@ -150,19 +153,26 @@ impl Epilogue<'_> {
                 }
             }
             Sink::Planes { channels, block, square, .. } => {
-                for vector in 0..if square { row.vectors } else { 0 } {
+                for vector in 0..row.vectors {
                     for value in &mut values[vector * row.vector_stride..][..columns.len() * lanes] {
-                        *value *= value.abs();
+                        *value = flush(if square { *value * value.abs() } else { *value });
                     }
                 }
                 for line in 0..channels * block {
                     // SAFETY: `line` checks the bounds, and these pixels are of cells that belong to this task alone.
                     let pixels = unsafe { &mut *self.line(line, row.y, &columns) };
+                    if block == 2 {
+                        let cells = values[2 * line / lanes * row.vector_stride..].chunks_exact(lanes);
+                        for (pair, cell) in pixels.as_chunks_mut().0.iter_mut().zip(cells) {
+                            *pair = cell.as_chunks::<2>().0[line % (lanes / 2)];
+                        }
+                        continue;
+                    }
                     for dx in 0..block {
                         let channel = line * block + dx;
                         let cells = values[channel / lanes * row.vector_stride..].chunks_exact(lanes);
                         for (pixels, cell) in pixels.chunks_exact_mut(block).zip(cells) {
-                            pixels[dx] = flush(cell[channel % lanes]);
+                            pixels[dx] = cell[channel % lanes];
                         }
                     }
                 }
@@ -176,21 +186,34 @@ impl Epilogue<'_> {
 fn gate<S: Simd>(simd: S, row: &mut Row, channels: usize, epsilon: f32) {
     let (half, cells) = (row.vectors / 2, row.columns.len());
     let (values, gates) = row.values[..row.vectors * row.vector_stride].split_at_mut(half * row.vector_stride);
-    let (vectors, stride, share) =
-        (S::as_mut_simd_f32s(gates).0, row.vector_stride / S::F32_LANES, 1.0 / channels as f32);
-    for cell in 0..cells {
-        let mut squares = simd.splat_f32s(0.0);
-        for vector in 0..half {
-            squares = mul_add(simd, vectors[vector * stride + cell], vectors[vector * stride + cell], squares);
+    let (stride, share) = (row.vector_stride / S::F32_LANES, 1.0 / channels as f32);
+    // Each loop is a short chain, so that the core has many of its rounds under way at once.
+    for first in (0..cells).step_by(GATE_CELLS) {
+        let (vectors, mut factors) = (&mut S::as_mut_simd_f32s(gates).0[first..], [1.0; GATE_CELLS]);
+        let count = GATE_CELLS.min(cells - first);
+        for (cell, sum) in factors[..count].iter_mut().enumerate() {
+            let mut squares = simd.splat_f32s(0.0);
+            for vector in 0..half {
+                squares = mul_add(simd, vectors[vector * stride + cell], vectors[vector * stride + cell], squares);
+            }
+            *sum = simd.reduce_sum_f32s(squares);
         }
-        let factor = simd.splat_f32s(1.0 / (simd.reduce_sum_f32s(squares) * share + epsilon).sqrt());
+        for factor in &mut factors {
+            *factor = 1.0 / (*factor * share + epsilon).sqrt();
+        }
         for vector in 0..half {
-            vectors[vector * stride + cell] = simd.mul_f32s(vectors[vector * stride + cell], factor);
+            for (gate, &factor) in vectors[vector * stride..][..count].iter_mut().zip(&factors) {
+                *gate = simd.mul_f32s(*gate, simd.splat_f32s(factor));
+            }
         }
     }
-    for (values, gates) in values.chunks_mut(row.vector_stride).zip(gates.chunks(row.vector_stride)) {
-        for (value, &gate) in values.iter_mut().zip(&gates[..cells * S::F32_LANES]) {
-            *value *= silu(gate, is_fused::<S>());
+    for (values, gates) in values.chunks_mut(row.vector_stride).zip(gates.chunks_mut(row.vector_stride)) {
+        let gates = &mut gates[..cells * S::F32_LANES];
+        for (value, gate) in values.iter_mut().zip(&mut *gates) {
+            (*value, *gate) = (*value * *gate, odds(*gate, is_fused::<S>()));
+        }
+        for (value, odds) in values.iter_mut().zip(gates) {
+            *value /= *odds;
         }
     }
 }

@@ -28,7 +28,7 @@ fn exp_within(x: f32, fused: bool) -> f32 {
 
 /// One over the sigmoid. It stops at e^40, so that no quotient by it becomes a denormal.
 #[inline(always)]
-fn odds(x: f32, fused: bool) -> f32 {
+pub(super) fn odds(x: f32, fused: bool) -> f32 {
     1.0 + exp_within((-x).clamp(-40.0, 40.0), fused)
 }
 
@@ -38,8 +38,8 @@ pub(super) fn sigmoid(x: f32) -> f32 {
 }
 
 #[inline(always)]
-pub(super) fn silu(x: f32, fused: bool) -> f32 {
-    x / odds(x, fused)
+pub(super) fn silu(x: f32) -> f32 {
+    x / odds(x, false)
 }
 
 #[inline(always)]
@@ -87,7 +87,7 @@ pub(super) fn apply_unary(function: Unary, from: &[f32], to: &mut [f32]) {
         Unary::LeakyRelu(slope) => each!(|x| leaky(x, slope)),
         Unary::Clip(low, high) => each!(|x| -larger(-larger(x, low), -high)),
         Unary::Sigmoid => each!(|x| sigmoid(x)),
-        Unary::Silu => each!(|x| silu(x, false)),
+        Unary::Silu => each!(|x| silu(x)),
         Unary::Gelu => each!(|x| 0.5 * x * (1.0 + erf(x * std::f32::consts::FRAC_1_SQRT_2))),
         Unary::Tanh => each!(|x| tanh(x)),
         Unary::Erf => each!(|x| erf(x)),

@@ -256,7 +256,7 @@ impl Node<'_> {
                 for (to, (value, factor)) in
                     to.as_flattened_mut().iter_mut().zip(own().as_flattened().iter().zip(second.as_flattened()))
                 {
-                    *to = value * silu(*to * factor, false);
+                    *to = value * silu(*to * factor);
                 }
             }
             Op::DepthToSpace(block) => {

@@ -127,7 +127,7 @@ impl Normaliser {
             *to = match values.get(line) {
                 Some(values) => lanes(
                     #[inline(always)]
-                    |at| values[at] * silu(gates[at] * factor, false),
+                    |at| values[at] * silu(gates[at] * factor),
                 ),
                 None => lanes(
                     #[inline(always)]

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times rawburn's GPU backend beside PyTorch and cuDNN, checks that they agree; prints docs/performance.md's tables.
 
-Needs a release build of rawburn, tools/requirements.txt, PyTorch with CUDA, nvidia-smi, Linux, and about 6 GB of
+Needs a release build of rawburn, tools/requirements.txt, PyTorch with CUDA, nvidia-smi, Linux, and about 10 GB of
 temporary disk. It takes about two minutes, a baseline aside.
 The exit status is 1 if a target is missed.
 """
@@ -12,6 +12,7 @@ import argparse
 import contextlib
 import itertools
 import json
+import mmap
 import os
 import statistics
 import subprocess
@@ -295,6 +296,24 @@ def batch(rawburn: Path, folder: Path, results: Path) -> tuple[float, list[tuple
     return end - start, samples
 
 
+def disk_alone(result: Path, folder: Path) -> float:
+    """The seconds in which eight writers that do nothing else put a batch's bytes on the disk, as rawburn does."""
+    folder.mkdir()
+    blocks = mmap.mmap(-1, result.stat().st_size // mmap.PAGESIZE * mmap.PAGESIZE, mmap.MAP_PRIVATE)
+    blocks.madvise(mmap.MADV_HUGEPAGE)
+    blocks.write(result.read_bytes()[: len(blocks)])
+
+    def write(index: int) -> None:
+        with open(os.open(folder / str(index), os.O_WRONLY | os.O_CREAT | os.O_DIRECT), "wb", buffering=0) as file:
+            file.write(blocks)
+            os.fsync(file)
+
+    start = time.perf_counter()
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, range(FILES)))
+    return time.perf_counter() - start
+
+
 def photos(rawburn: Path, scratch: Path) -> list[Target]:
     plain, folder = scratch / "plain.dng", scratch / "shoot"
     write_photo(plain, *SMALL)
@@ -326,6 +345,8 @@ def photos(rawburn: Path, scratch: Path) -> list[Target]:
         rows.append([name, *(f"{it:.2f}" for it in [builds, *(stages["seconds"][stage] for stage in head), seconds])])
     table(["One file, seconds", "kernel builds", *head, "process"], rows)
     total, samples = batch(rawburn, folder, scratch / "results")
+    times = total, disk_alone(next((scratch / "results").iterdir()), scratch / "copies")
+    table(["Files a second", "The disk alone"], [[f"{FILES / seconds:.1f}" for seconds in times]])
     early, late = (np.max(half, axis=0) for half in np.array_split(samples, 2))
     table(["Batch, peak MB", "Host", "GPU"], [["First half", *map(str, early)], ["Second half", *map(str, late)]])
     return [

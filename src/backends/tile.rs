@@ -148,7 +148,7 @@ impl Target<'_> {
 
 /// Enough lines to copy to outweigh the cost of waking a thread, so that a small tile wakes none.
 pub(crate) fn lines_per_copy(line_bytes: usize) -> usize {
-    (2_usize << 20).div_ceil(line_bytes)
+    (1_usize << 20).div_ceil(line_bytes)
 }
 
 /// The same for lines that take arithmetic.

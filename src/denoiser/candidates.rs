@@ -190,7 +190,7 @@ impl SharedGpu {
             if rankings::known(&found.info, net, options).as_ref().is_some_and(prefers_cpu) {
                 return Ok(None);
             }
-            let found = if options.in_batch { found.without_ray_tracing() } else { found };
+            let found = if options.in_batch { found.for_batch() } else { found };
             let (gpu, self_test) = rayon::join(|| Gpu::open_found(found, &options.kernel_folders), self_test);
             (gpu?, self_test?)
         };

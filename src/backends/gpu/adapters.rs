@@ -70,6 +70,9 @@ pub(crate) struct Found {
     pub(super) instance: wgpu::Instance,
     pub(super) adapter: wgpu::Adapter,
     pub info: AdapterInfo,
+    /// Whether its device is to have a transfer queue, if it can.
+    #[cfg_attr(target_os = "macos", allow(dead_code, reason = "only Vulkan has one"))]
+    pub(super) wants_transfer_queue: bool,
 }
 
 /// One instance for each API, kept for the life of the process: the Vulkan loader crashes when instances come and go on
@@ -118,19 +121,19 @@ pub(crate) fn list(api: Api) -> Result<Vec<Found>, DeviceError> {
             let (software, driver) =
                 (info.device_type == wgpu::DeviceType::Cpu, format!("{} {}", info.driver, info.driver_info));
             let (discrete, vendor) = (info.device_type == wgpu::DeviceType::DiscreteGpu, info.vendor);
-            Found {
-                instance: instance.clone(),
-                adapter,
-                info: AdapterInfo { index, name: info.name, api, software, driver, discrete, vendor },
-            }
+            let info = AdapterInfo { index, name: info.name, api, software, driver, discrete, vendor };
+            // It has been tried on no other card.
+            Found { instance: instance.clone(), adapter, wants_transfer_queue: info.is_discrete_nvidia(), info }
         });
         Ok(found.collect())
     })
 }
 
 impl Found {
-    /// The same adapter without ray tracing, which takes NVIDIA's driver longer to set up than all the rest of a device.
-    pub fn without_ray_tracing(self) -> Self {
+    /// The same adapter without ray tracing, which takes NVIDIA's driver longer to set up than all the rest of a device,
+    /// and without a transfer queue, since a batch waits for its files and not for the GPU.
+    pub fn for_batch(mut self) -> Self {
+        self.wants_transfer_queue = false;
         #[cfg(not(target_os = "macos"))]
         // SAFETY: the raw adapter is this instance's own, and is only said to have fewer features than it has.
         unsafe {

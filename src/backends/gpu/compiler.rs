@@ -31,6 +31,12 @@ pub(super) enum Hook {
     Cache(Arc<KernelCache>),
 }
 
+/// The server of a device that has a hook.
+#[cfg(not(target_os = "macos"))]
+pub(super) type HookedServer = super::vulkan::Diverting<WgpuServer<Intercepting>>;
+#[cfg(target_os = "macos")]
+pub(super) type HookedServer = WgpuServer<Intercepting>;
+
 thread_local! {
     /// A compiler is made anew for each kernel, from nothing of ours. But it runs on its device's own thread.
     static HOOK: RefCell<Option<Hook>> = const { RefCell::new(None) };
@@ -75,7 +81,7 @@ pub(super) fn client(
     hook: Hook,
 ) -> Result<Client, DeviceError> {
     let mut service = plain.service_id();
-    service.service = TypeId::of::<WgpuServer<Intercepting>>();
+    service.service = TypeId::of::<HookedServer>();
     let id = service.device;
     let (utilities, captures) = ServerUtilities::init(
         service,
@@ -97,6 +103,8 @@ pub(super) fn client(
         utilities,
         captures,
     );
+    #[cfg(not(target_os = "macos"))]
+    let server = super::vulkan::Diverting(server);
     let client = Client::try_init(id, server).map_err(|error| unavailable(&error))?;
     client.exclusive(|| HOOK.set(Some(hook))).map_err(failure)?;
     Ok(client)

@@ -11,11 +11,13 @@ use cubecl::server::Handle;
 use cubecl::wgpu::{AutoCompiler, MemoryConfiguration, RuntimeOptions, WgpuServer, WgpuSetup};
 
 use super::adapters::{AdapterInfo, Found};
-use super::compiler::{self, Hook, Intercepting};
+use super::compiler::{self, Hook, HookedServer};
 #[cfg(not(target_os = "macos"))]
 use super::kernel_cache::KernelCache;
 use super::registration::Registration;
 use super::stream::{Stream, failure};
+#[cfg(not(target_os = "macos"))]
+use super::vulkan::{Recorder, TransferQueue};
 use crate::backends::{DeviceError, contain};
 
 /// Launches in one submission: a whole pass of a network with four levels.
@@ -53,6 +55,8 @@ struct OpenDevice {
     stream: Stream,
     /// With one, the stream's client is [`compiler::client`].
     hook: Option<Hook>,
+    #[cfg(not(target_os = "macos"))]
+    transfers: Option<Arc<TransferQueue>>,
     /// Last, since it waits for every client to be gone.
     registration: Registration,
 }
@@ -91,11 +95,34 @@ async fn request(adapter: &wgpu::Adapter) -> Result<(wgpu::Device, wgpu::Queue),
     adapter.request_device(&descriptor).await.map_err(unavailable)
 }
 
+/// Makes wgpu calls, and gives their errors back. `bytes` is what they allocate.
+pub(super) fn checked<T>(
+    device: &wgpu::Device,
+    bytes: u64,
+    calls: impl FnOnce(&wgpu::Device) -> T,
+) -> Result<T, DeviceError> {
+    use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+    let [memory, internal, validation] = [OutOfMemory, Internal, Validation].map(|kind| device.push_error_scope(kind));
+    let value = calls(device);
+    match [validation, internal, memory].map(|scope| block_on(scope.pop())) {
+        [_, _, Some(_)] => Err(DeviceError::OutOfMemory { bytes }),
+        [Some(error), ..] | [_, Some(error), _] => Err(DeviceError::lost(error)),
+        _ => Ok(value),
+    }
+}
+
 impl Gpu {
     pub(crate) fn open_found(found: Found, folders: &KernelFolders) -> Result<Self, DeviceError> {
-        let Found { instance, adapter, info } = found;
+        let Found { instance, adapter, info, .. } = found;
         contain(|| {
-            let (device, queue) = block_on(request(&adapter))?;
+            let request = |adapter: &wgpu::Adapter| block_on(request(adapter));
+            #[cfg(target_os = "macos")]
+            let (device, queue) = request(&adapter)?;
+            #[cfg(not(target_os = "macos"))]
+            let (device, queue, transfers) = match found.wants_transfer_queue {
+                true => TransferQueue::open(&instance, &adapter, request)?,
+                false => request(&adapter).map(|(device, queue)| (device, queue, None))?,
+            };
             let setup = WgpuSetup { instance, backend: adapter.get_info().backend, adapter, device, queue };
             let name = cubecl::wgpu::try_init_device(setup.clone(), options()).map_err(unavailable)?;
             let registration = Registration { name, setup, lent: false.into(), busy: false };
@@ -110,7 +137,23 @@ impl Gpu {
             let intercepted =
                 |hook| compiler::client(&client, client.properties(), &registration.setup, options(), hook);
             let stream = Stream::new(hook.clone().map_or_else(|| Ok(client.clone()), intercepted)?);
-            Ok(Self(Arc::new(OpenDevice { info, overdue: Mutex::default(), stream, hook, registration })))
+            #[cfg(not(target_os = "macos"))]
+            let stream = match (&hook, &registration.setup) {
+                // A software driver would compile each kernel again, and takes far longer to run one than to launch it.
+                (Some(Hook::Cache(kernels)), WgpuSetup { device, queue, .. }) if !info.software || cfg!(test) => {
+                    stream.with_recorder(Recorder::new(device, queue, kernels.clone()))
+                }
+                _ => stream,
+            };
+            Ok(Self(Arc::new(OpenDevice {
+                info,
+                overdue: Mutex::default(),
+                stream,
+                hook,
+                #[cfg(not(target_os = "macos"))]
+                transfers: transfers.map(Arc::new),
+                registration,
+            })))
         })
     }
 
@@ -154,6 +197,19 @@ impl Gpu {
         if let Some(Hook::Cache(cache)) = &self.0.hook { Some(cache) } else { None }
     }
 
+    #[cfg(not(target_os = "macos"))]
+    pub(super) fn transfer_queue(&self) -> Option<&Arc<TransferQueue>> {
+        self.0.transfers.as_ref()
+    }
+
+    /// A device that nothing else holds yet, with its one queue standing in for a transfer queue.
+    #[cfg(all(test, not(target_os = "macos")))]
+    pub(super) fn with_shared_queue(mut self) -> Option<Self> {
+        let transfers = TransferQueue::sharing(self.device(), self.queue())?;
+        Arc::get_mut(&mut self.0)?.transfers.get_or_insert(transfers.into());
+        Some(self)
+    }
+
     /// A way to the same device that claims other properties. There can be one.
     #[cfg(all(test, feature = "raw", not(target_os = "macos")))]
     pub(super) fn disguised(&self, properties: &DeviceProperties, dump_folder: PathBuf) -> Stream {
@@ -181,7 +237,7 @@ impl Gpu {
     pub(super) fn resolve(&self, handle: &Handle) -> Result<(wgpu::Buffer, u64), DeviceError> {
         self.with_client(|client| {
             let held = if self.0.hook.is_some() {
-                client.get_resource::<WgpuServer<Intercepting>>(handle.clone())
+                client.get_resource::<HookedServer>(handle.clone())
             } else {
                 client.get_resource::<WgpuServer<AutoCompiler>>(handle.clone())
             };
@@ -191,17 +247,9 @@ impl Gpu {
         })
     }
 
-    /// Makes wgpu calls, and gives their errors back. `bytes` is what they allocate.
+    /// See [`checked`].
     pub(super) fn checked<T>(&self, bytes: u64, calls: impl FnOnce(&wgpu::Device) -> T) -> Result<T, DeviceError> {
-        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
-        let [memory, internal, validation] =
-            [OutOfMemory, Internal, Validation].map(|kind| self.device().push_error_scope(kind));
-        let value = calls(self.device());
-        match [validation, internal, memory].map(|scope| block_on(scope.pop())) {
-            [_, _, Some(_)] => Err(DeviceError::OutOfMemory { bytes }),
-            [Some(error), ..] | [_, Some(error), _] => Err(DeviceError::lost(error)),
-            _ => Ok(value),
-        }
+        checked(self.device(), bytes, calls)
     }
 
     /// Records commands and submits them.
@@ -212,6 +260,12 @@ impl Gpu {
             self.queue().submit([encoder.finish()]);
             self.0.submitted()
         })
+    }
+
+    /// Stands for everything that the queue has now.
+    #[cfg(not(target_os = "macos"))]
+    pub(super) fn submitted(&self) -> Submission {
+        self.0.submitted()
     }
 
     /// Waits until a submission is done or the deadline passes, and says whether it is done.

@@ -7,7 +7,7 @@ use super::family::Family;
 use super::loaded::{Execution, LoadedNet};
 use super::network::Packed;
 use super::pace::Pace;
-use super::staging::{Pool, TILES_IN_FLIGHT};
+use super::staging::{Pool, tiles_in_flight};
 use super::stream::failure;
 use super::submitted::SubmittedTile;
 use super::workspace::{self, ANSWER, PIXELS, SAMPLES};
@@ -29,8 +29,9 @@ const MODEST_BUDGET_BYTES: u64 = 768 << 20;
 const TIMED_SHARE: u32 = 8;
 
 pub(crate) struct GpuEngine {
-    pub(super) loaded: Arc<LoadedNet>,
+    /// Before the network, which has CubeCL give back the memory of both.
     pub(super) staging: Pool,
+    pub(super) loaded: Arc<LoadedNet>,
     pub(super) timeout: Duration,
     builds: Vec<KernelBuild>,
     /// Why it has not the family or the precision that came first.
@@ -143,7 +144,7 @@ impl Engine for GpuEngine {
 
     fn bytes_per_tile(&self, side_cells: usize) -> Option<u64> {
         let sizes = workspace::largest_sizes(&self.loaded.packed, side_cells);
-        let staging = TILES_IN_FLIGHT * (sizes[SAMPLES] + sizes[PIXELS]);
+        let staging = self.tiles_in_flight() * (sizes[SAMPLES] + sizes[PIXELS]);
         let limit = self.gpu.with_client(workspace::buffer_limit);
         sizes.iter().all(|&bytes| bytes <= limit).then(|| (sizes.iter().sum::<usize>() + staging) as u64)
     }
@@ -177,7 +178,7 @@ impl Engine for GpuEngine {
     }
 
     fn tiles_in_flight(&self) -> usize {
-        TILES_IN_FLIGHT
+        tiles_in_flight(&self.gpu)
     }
 
     fn time(&self, input: &Planes) -> Result<Times, DeviceError> {

@@ -24,8 +24,8 @@ use crate::backends::{DeviceError, contain};
 #[derive(Serialize, Deserialize)]
 pub(super) struct Stored {
     fingerprint: String,
-    entry_point: String,
-    spirv: SpirvKernel,
+    pub entry_point: String,
+    pub spirv: SpirvKernel,
 }
 
 pub(super) struct KernelCache {
@@ -64,7 +64,7 @@ impl KernelCache {
         self.ahead.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn read(&self, id: &KernelId) -> Option<Stored> {
+    pub fn read(&self, id: &KernelId) -> Option<Stored> {
         let file = std::fs::read(self.path(id)).ok()?;
         let (_, rest) = file.split_first_chunk().filter(|(sum, rest)| u32::from_le_bytes(**sum) == checksum(rest))?;
         let (json, words) = rest.split_at(rest.iter().position(|&byte| byte == b'\n')? + 1);

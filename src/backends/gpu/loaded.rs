@@ -15,9 +15,6 @@ use super::stream::{Stream, failure};
 use super::workspace::{self, ANSWER, INPUT, PIXELS, SAMPLES, SLOTS, Workspace};
 use crate::backends::{DeviceError, Encoding, KernelBuild, Planes, Precision, Source, Tile, contain, zeroed};
 
-/// The steps of a long pass that are submitted first, for the device to run while the host encodes the others.
-const EARLY_STEPS: usize = 2;
-
 pub(super) struct LoadedNet {
     pub stream: Stream,
     pub packed: Packed,
@@ -40,11 +37,7 @@ impl LoadedNet {
 
     /// These steps, on an input of these sides, in the submissions that they take.
     pub fn submissions(&self, steps: Range<usize>, sides: [usize; 2]) -> Vec<Range<usize>> {
-        match (self.pace.get(), steps.start + EARLY_STEPS) {
-            (Some(pace), _) => pace.split(steps, sides),
-            (None, cut) if steps.len() > 4 * EARLY_STEPS => vec![steps.start..cut, cut..steps.end],
-            _ => vec![steps],
-        }
+        self.pace.get().map_or_else(|| vec![steps.clone()], |pace| pace.split(steps.clone(), sides))
     }
 
     /// The first step of each different kernel.
@@ -216,9 +209,13 @@ impl Execution<'_> {
     }
 
     /// Makes launches and submits them. Exclusive, or a recording would take in what others launch meanwhile.
-    fn queue(&mut self, launch: impl FnOnce(&mut Self) -> Result<(), DeviceError> + Send) -> Result<(), DeviceError> {
+    pub fn queue<T: Send + 'static>(
+        &mut self,
+        launch: impl FnOnce(&mut Self) -> Result<T, DeviceError> + Send,
+    ) -> Result<T, DeviceError> {
         let client = self.client;
-        client.exclusive(|| contain(|| launch(self)).and_then(|()| client.flush().map_err(failure))).map_err(failure)?
+        let flushed = |value| client.flush().map(|()| value).map_err(failure);
+        client.exclusive(|| contain(|| launch(self)).and_then(flushed)).map_err(failure)?
     }
 
     /// The answer's `margins` may be left out.
@@ -229,6 +226,6 @@ impl Execution<'_> {
             let regions = (margins != [0; 2]).then(|| loaded.packed.regions(*sides, margins));
             Pass { regions: regions.as_ref(), ..loaded.pass(client, buffers, *sides, steps) }.run(None)
         };
-        workspace.replay(client, key, loaded.submissions(steps, *sides), launch)
+        workspace.replay(&loaded.stream, key, loaded.submissions(steps, *sides), launch)
     }
 }

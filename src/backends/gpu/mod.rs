@@ -23,6 +23,7 @@ mod pace;
 mod pixels;
 mod plan;
 mod portable;
+mod recorded;
 mod registration;
 mod staging;
 mod stream;
@@ -32,6 +33,8 @@ mod tensors;
 #[cfg(test)]
 pub(crate) mod tests;
 mod timing;
+#[cfg(not(target_os = "macos"))]
+mod vulkan;
 mod words;
 mod workspace;
 

@@ -4,27 +4,42 @@ use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+#[cfg(not(target_os = "macos"))]
+use cubecl::server::Handle;
 use rayon::prelude::*;
 
 use super::device::Gpu;
 use super::image::{PITCH_BYTES, Uploaded};
+#[cfg(not(target_os = "macos"))]
+use super::vulkan::Download;
 use crate::backends::tile::lines_per_copy;
 use crate::backends::{DeviceError, Source};
 
 /// How long a finished submission's callbacks may take on another thread that is polling.
 const CALLBACK_PATIENCE: Duration = Duration::from_secs(10);
 
-/// One tile runs while the one before comes back, and then the one after goes up. A third gains nothing, and its buffers
-/// take as long to make as a whole photo to denoise.
-pub(super) const TILES_IN_FLIGHT: usize = 2;
+/// A smaller result is back before it could be handed to another queue.
+#[cfg(not(target_os = "macos"))]
+const LEAST_TRANSFER_BYTES: usize = if cfg!(test) { 4 << 10 } else { 4 << 20 };
 
-/// Those of one job, and one for its check tile.
-const IDLE_PAIRS: usize = TILES_IN_FLIGHT + 1;
+/// One tile runs while the host delivers the one before, and then sends the one after. A third gains only where it can be
+/// on its way back meanwhile, and its buffers take as long to make as a whole photo to denoise.
+#[cfg_attr(target_os = "macos", expect(unused_variables))]
+pub(super) fn tiles_in_flight(gpu: &Gpu) -> usize {
+    #[cfg(not(target_os = "macos"))]
+    if gpu.transfer_queue().is_some() {
+        return 3;
+    }
+    2
+}
 
 /// At rest, `up` is mapped and `down` is not.
 pub(super) struct Staging {
     pub up: wgpu::Buffer,
     pub down: wgpu::Buffer,
+    /// With a transfer queue: pixels in place of the workspace's, which the next tile will need, and their way to `down`.
+    #[cfg(not(target_os = "macos"))]
+    transfer: Option<(Handle, Download)>,
 }
 
 impl Staging {
@@ -39,10 +54,34 @@ impl Staging {
             };
             gpu.checked(bytes as u64, |device| device.create_buffer(&descriptor))
         };
+        let up = buffer(up_bytes, Usage::MAP_WRITE | Usage::COPY_SRC, true)?;
+        let down = buffer(down_bytes, Usage::MAP_READ | Usage::COPY_DST, false)?;
+        #[cfg(not(target_os = "macos"))]
+        let transfer = |queue| {
+            let pixels = gpu.with_client(|client| super::workspace::allocate(client, down_bytes));
+            let place = gpu.resolve(&pixels).map_err(|_| DeviceError::OutOfMemory { bytes: down_bytes as u64 })?;
+            Ok((pixels, Download::new(queue, place, &down)?))
+        };
         Ok(Self {
-            up: buffer(up_bytes, Usage::MAP_WRITE | Usage::COPY_SRC, true)?,
-            down: buffer(down_bytes, Usage::MAP_READ | Usage::COPY_DST, false)?,
+            #[cfg(not(target_os = "macos"))]
+            transfer: gpu.transfer_queue().filter(|_| down_bytes >= LEAST_TRANSFER_BYTES).map(transfer).transpose()?,
+            up,
+            down,
         })
+    }
+
+    /// Where a tile's kernels are to write so many bytes for the host, and what then sends them, if not wgpu's queue.
+    #[cfg(not(target_os = "macos"))]
+    pub fn transfer(&mut self, bytes: usize) -> Option<&mut (Handle, Download)> {
+        self.transfer.as_mut().filter(|_| bytes >= LEAST_TRANSFER_BYTES)
+    }
+
+    /// Waits until so many bytes of `down` may be read. The submission that used the pair must be done.
+    #[cfg_attr(target_os = "macos", expect(unused_variables))]
+    pub fn wait_for(&self, bytes: usize, timeout: Duration) -> Result<(), DeviceError> {
+        #[cfg(not(target_os = "macos"))]
+        self.transfer.iter().try_for_each(|(_, download)| download.wait(bytes, timeout))?;
+        Ok(())
     }
 
     fn holds(&self, up_bytes: usize, down_bytes: usize) -> bool {
@@ -99,11 +138,12 @@ impl Pool {
         Staging::new(gpu, roomy(up_bytes), roomy(down_bytes)).inspect_err(|_| self.idle().clear())
     }
 
-    pub fn give_back(&self, staging: Staging) {
+    pub fn give_back(&self, gpu: &Gpu, staging: Staging) {
         let mut idle = self.idle();
         idle.push(staging);
         idle.sort_by_key(|staging| staging.up.size() + staging.down.size());
-        if idle.len() > IDLE_PAIRS {
+        // Those of one job stay, and one for its check tile.
+        if idle.len() > tiles_in_flight(gpu) + 1 {
             // The smallest serves the check tile, and the largest serve every other.
             idle.remove(1);
         }

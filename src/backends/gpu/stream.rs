@@ -14,11 +14,23 @@ use crate::backends::{DeviceError, contain};
 pub(super) struct Stream {
     client: Client,
     id: StreamId,
+    #[cfg(not(target_os = "macos"))]
+    pub recorder: Option<std::sync::Arc<super::vulkan::Recorder>>,
 }
 
 impl Stream {
     pub fn new(client: Client) -> Self {
-        Self { client, id: StreamId::allocate() }
+        Self {
+            client,
+            id: StreamId::allocate(),
+            #[cfg(not(target_os = "macos"))]
+            recorder: None,
+        }
+    }
+
+    #[cfg(not(target_os = "macos"))]
+    pub fn with_recorder(self, recorder: Option<super::vulkan::Recorder>) -> Self {
+        Self { recorder: recorder.map(Into::into), ..self }
     }
 
     /// Runs `work` with the client, on this stream.

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use cubecl::client::Graph;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::image::PITCH_BYTES;
 use super::network::Packed;
 use super::pixels::HEADER_BYTES;
-use super::stream::{can_record, failure, record};
+use super::recorded::{Launcher, RecordedPass};
+use super::stream::{Stream, can_record, failure};
 use crate::backends::DeviceError;
 
 /// A picture's tiles come in at most four sizes, and the check tile is a fifth. This leaves room for a second picture.
@@ -42,12 +42,16 @@ pub(super) fn buffer_limit(client: &Client) -> usize {
     client.properties().memory.max_page_size.min(i32::MAX as u64) as usize
 }
 
+/// A buffer that goes back to the driver when it is no longer used. A failure shows when it is checked.
+pub(super) fn allocate(client: &Client, bytes: usize) -> Handle {
+    client.memory_dedicated_allocation((), |()| client.empty(bytes.max(1).next_multiple_of(PITCH_BYTES)))
+}
+
 #[derive(Default)]
 pub(super) struct Workspace {
     buffers: Vec<Option<Handle>>,
     /// Recorded passes over these buffers, by the input's sides, the margins left out and their first step, oldest first.
-    /// Each has a recording for each of its submissions.
-    passes: Vec<([usize; 5], Vec<Graph>)>,
+    passes: Vec<([usize; 5], RecordedPass)>,
 }
 
 impl Workspace {
@@ -66,14 +70,11 @@ impl Workspace {
             client.memory_cleanup().map_err(failure)?;
         }
         let missing = self.buffers.iter().any(Option::is_none);
-        let allocate = |bytes: usize| {
-            client.memory_dedicated_allocation((), |()| client.empty(bytes.max(1).next_multiple_of(PITCH_BYTES)))
-        };
         let handles: Vec<_> = self
             .buffers
             .iter_mut()
             .zip(sizes)
-            .map(|(buffer, &bytes)| buffer.get_or_insert_with(|| allocate(bytes)).clone())
+            .map(|(buffer, &bytes)| buffer.get_or_insert_with(|| allocate(client, bytes)).clone())
             .collect();
         if missing && let Err(error) = client.check(&handles) {
             drop(handles);
@@ -88,33 +89,27 @@ impl Workspace {
     /// time and replayed after. Each range of steps but the last is submitted by itself.
     pub fn replay(
         &mut self,
-        client: &Client,
+        stream: &Stream,
         key: [usize; 5],
         submissions: Vec<Range<usize>>,
-        launch: impl Fn(Range<usize>) -> Result<(), DeviceError>,
+        launch: impl Launcher,
     ) -> Result<(), DeviceError> {
         if !can_record() {
-            return submissions.into_iter().try_for_each(|steps| launch(steps).and(client.flush().map_err(failure)));
+            let flush = || stream.with(Client::flush).map_err(failure);
+            return submissions.into_iter().try_for_each(|steps| launch(steps).and(flush()));
         }
         let at = match self.passes.iter().position(|(known, _)| *known == key) {
             Some(at) => at,
             None => {
-                let graphs = submissions.into_iter().map(|steps| record(client, || launch(steps)));
-                let graphs = graphs.collect::<Result<_, _>>()?;
+                let pass = stream.with(|client| RecordedPass::new(client, submissions, &launch))?;
                 self.passes.drain(..self.passes.len().saturating_sub(RECORDED_PASSES - 1));
-                self.passes.push((key, graphs));
+                self.passes.push((key, pass));
                 self.passes.len() - 1
             }
         };
-        for (index, graph) in self.passes[at].1.iter().enumerate() {
-            if index > 0 {
-                client.flush().map_err(failure)?;
-            }
-            // SAFETY: a recording is dropped before any of its buffers, and the weights outlive the workspace's
-            // contents. Only the holder of the workspace uses the buffers, and always on one stream.
-            unsafe { graph.replay() }.map_err(failure)?;
-        }
-        Ok(())
+        // SAFETY: a recording is dropped before any of its buffers, and the weights outlive the workspace's contents.
+        // Only the holder of the workspace uses the buffers, and always on one stream.
+        unsafe { self.passes[at].1.replay(stream, launch) }
     }
 
     /// Gives the memory back to the driver.

@@ -12,7 +12,7 @@ use memmap2::MmapMut;
 /// A multiple of every disk's block, and long enough for a spinning disk to take turns among files.
 const CHUNK_BYTES: usize = 4 << 20;
 
-/// Nothing is known to be written until `flush` has succeeded. After one failure, all that follows fails too.
+/// Nothing is known to be written until `flush` has succeeded. After one failure, it never does.
 pub struct Spool<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     file: &'env File,
@@ -73,7 +73,7 @@ impl Seek for Spool<'_, '_> {
     }
 }
 
-/// Past the page cache where the disk allows it. The file is to be synced anyway, and a batch then runs a fifth faster.
+/// Past the page cache where the disk allows it. The file is to be synced anyway.
 fn write_chunk(mut file: &File, chunk: &[u8]) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     {

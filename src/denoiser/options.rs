@@ -128,7 +128,7 @@ impl Options {
     }
 
     /// Keeps compiled kernels in this folder, and builds in parallel those that it lacks, which shortens a start on Vulkan
-    /// by seconds. A folder that is damaged, read-only or deleted costs only that time.
+    /// by seconds. Small tiles then run faster too. A folder that is damaged, read-only or deleted costs only time.
     ///
     /// It applies to a GPU that is opened with these options. [`forward`](crate::Denoiser::forward) then keeps a second
     /// copy of the network there, with kernels of its own.

@@ -1,5 +1,5 @@
-//! [`CommandBuffer`]: launches that are encoded once. wgpu encodes them anew for each submission, which takes half as long
-//! as a fast GPU takes over a small tile.
+//! [`CommandBuffer`]: launches that are encoded once. wgpu encodes them anew for each submission, and a fast GPU with
+//! a small tile waits for that.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};

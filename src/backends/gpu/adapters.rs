@@ -1,9 +1,7 @@
 //! Finding adapters.
 
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
 
-use cubecl::future::block_on;
 use serde::Serialize;
 
 use crate::backends::{DeviceError, contain};
@@ -75,35 +73,10 @@ pub(crate) struct Found {
     pub(super) wants_transfer_queue: bool,
 }
 
-/// One instance for each API, kept for the life of the process: the Vulkan loader crashes when instances come and go on
-/// several threads at once. An instance holds no device.
-fn instance(api: Api) -> wgpu::Instance {
-    static INSTANCES: Mutex<Vec<(Api, wgpu::Instance)>> = Mutex::new(Vec::new());
-    let mut instances = INSTANCES.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, instance)) = instances.iter().find(|(known, _)| *known == api) {
-        return instance.clone();
-    }
-    let backends = match api {
-        Api::Auto => wgpu::Backends::VULKAN | wgpu::Backends::METAL | wgpu::Backends::DX12,
-        Api::Vulkan => wgpu::Backends::VULKAN,
-        Api::Metal => wgpu::Backends::METAL,
-        Api::Dx12 => wgpu::Backends::DX12,
-    };
-    let flags = wgpu::InstanceFlags::empty().with_env();
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
-        backends,
-        flags,
-        ..wgpu::InstanceDescriptor::new_without_display_handle()
-    });
-    instances.push((api, instance.clone()));
-    instance
-}
-
 /// Every adapter, best first: discrete, then integrated, then software, and Vulkan before the others.
 pub(crate) fn list(api: Api) -> Result<Vec<Found>, DeviceError> {
     contain(|| {
-        let instance = instance(api);
-        let mut adapters = block_on(instance.enumerate_adapters(wgpu::Backends::all()));
+        let (instance, mut adapters) = super::loader::adapters(api);
         adapters.sort_by_key(|adapter| {
             use wgpu::DeviceType::*;
             let info = adapter.get_info();

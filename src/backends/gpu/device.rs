@@ -124,7 +124,8 @@ impl Gpu {
                 false => request(&adapter).map(|(device, queue)| (device, queue, None))?,
             };
             let setup = WgpuSetup { instance, backend: adapter.get_info().backend, adapter, device, queue };
-            let name = cubecl::wgpu::try_init_device(setup.clone(), options()).map_err(unavailable)?;
+            let name = super::loader::in_turn(|| cubecl::wgpu::try_init_device(setup.clone(), options()))
+                .map_err(unavailable)?;
             let registration = Registration { name, setup, lent: false.into(), busy: false };
             let client = cubecl::Device::from(registration.name.clone()).client();
             let hook = folders.dump.clone().map(Hook::Dump);

@@ -17,6 +17,7 @@ mod image;
 mod kernel_cache;
 mod launch;
 mod loaded;
+mod loader;
 mod network;
 mod nodes;
 mod pace;

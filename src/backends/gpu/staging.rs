@@ -18,10 +18,6 @@ use crate::backends::{DeviceError, Source};
 /// How long a finished submission's callbacks may take on another thread that is polling.
 const CALLBACK_PATIENCE: Duration = Duration::from_secs(10);
 
-/// A smaller result is back before it could be handed to another queue.
-#[cfg(not(target_os = "macos"))]
-const LEAST_TRANSFER_BYTES: usize = if cfg!(test) { 4 << 10 } else { 4 << 20 };
-
 /// One tile runs while the host delivers the one before, and then sends the one after. A third gains only where it can be
 /// on its way back meanwhile, and its buffers take as long to make as a whole photo to denoise.
 #[cfg_attr(target_os = "macos", expect(unused_variables))]
@@ -39,7 +35,7 @@ pub(super) struct Staging {
     pub down: wgpu::Buffer,
     /// With a transfer queue: pixels in place of the workspace's, which the next tile will need, and their way to `down`.
     #[cfg(not(target_os = "macos"))]
-    transfer: Option<(Handle, Download)>,
+    pub transfer: Option<(Handle, Download)>,
 }
 
 impl Staging {
@@ -64,16 +60,10 @@ impl Staging {
         };
         Ok(Self {
             #[cfg(not(target_os = "macos"))]
-            transfer: gpu.transfer_queue().filter(|_| down_bytes >= LEAST_TRANSFER_BYTES).map(transfer).transpose()?,
+            transfer: gpu.transfer_queue().map(transfer).transpose()?,
             up,
             down,
         })
-    }
-
-    /// Where a tile's kernels are to write so many bytes for the host, and what then sends them, if not wgpu's queue.
-    #[cfg(not(target_os = "macos"))]
-    pub fn transfer(&mut self, bytes: usize) -> Option<&mut (Handle, Download)> {
-        self.transfer.as_mut().filter(|_| bytes >= LEAST_TRANSFER_BYTES)
     }
 
     /// Waits until so many bytes of `down` may be read. The submission that used the pair must be done.

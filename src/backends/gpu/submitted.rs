@@ -72,8 +72,9 @@ impl SubmittedTile {
         };
         #[cfg(target_os = "macos")]
         let submission = queue_with_copy()?;
+        // Small tiles gain nothing by the transfer queue, but the check tile must go the way of the others.
         #[cfg(not(target_os = "macos"))]
-        let submission = match staging.transfer(down_bytes) {
+        let submission = match staging.transfer.as_mut().filter(|_| matches!(target.pixels, Pixels::Host(_))) {
             Some((pixels, download)) => network.with_workspace(sides, part.bytes(), 0, |execution| {
                 execution.buffers[PIXELS] = pixels.clone();
                 execution.queue(|execution| {

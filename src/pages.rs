@@ -1,6 +1,16 @@
 //! Large buffers, on huge pages where Linux offers them. That spares most of the page faults, and most of an exit's time.
 
 use bytemuck::Pod;
+use memmap2::MmapMut;
+
+/// Zeros that start on a page.
+pub(crate) fn mapped(bytes: usize) -> std::io::Result<MmapMut> {
+    let pages = MmapMut::map_anon(bytes)?;
+    // Where the system has no huge pages, small ones serve.
+    #[cfg(target_os = "linux")]
+    pages.advise(memmap2::Advice::HugePage).unwrap_or_default();
+    Ok(pages)
+}
 
 /// `None` if there is no memory for it.
 pub(crate) fn zeroed<T: Pod>(len: usize) -> Option<Vec<T>> {

@@ -9,6 +9,8 @@ use std::{
 
 use memmap2::MmapMut;
 
+use crate::pages::mapped;
+
 /// A multiple of every disk's block, and long enough for a spinning disk to take turns among files.
 const CHUNK_BYTES: usize = 4 << 20;
 
@@ -23,16 +25,9 @@ pub struct Spool<'scope, 'env> {
     failure: Option<io::Error>,
 }
 
-fn new_chunk() -> io::Result<MmapMut> {
-    let chunk = MmapMut::map_anon(CHUNK_BYTES)?;
-    #[cfg(target_os = "linux")]
-    chunk.advise(memmap2::Advice::HugePage).unwrap_or_default();
-    Ok(chunk)
-}
-
 impl<'scope, 'env> Spool<'scope, 'env> {
     pub fn new(scope: &'scope Scope<'scope, 'env>, file: &'env File) -> io::Result<Self> {
-        Ok(Self { scope, file, chunk: new_chunk()?, filled: 0, writing: None, failure: None })
+        Ok(Self { scope, file, chunk: mapped(CHUNK_BYTES)?, filled: 0, writing: None, failure: None })
     }
 
     /// Waits for the chunk that is being written, and hands it to `next`.
@@ -50,7 +45,8 @@ impl Write for Spool<'_, '_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.filled == CHUNK_BYTES {
             self.then(|this, spare| {
-                let (file, full) = (this.file, replace(&mut this.chunk, spare.map_or_else(new_chunk, Ok)?));
+                let (file, full) =
+                    (this.file, replace(&mut this.chunk, spare.map_or_else(|| mapped(CHUNK_BYTES), Ok)?));
                 let write = move || write_chunk(file, &full).map(|()| full);
                 (this.writing, this.filled) = (Some(Builder::new().spawn_scoped(this.scope, write)?), 0);
                 Ok(())

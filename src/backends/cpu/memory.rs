@@ -14,11 +14,7 @@ pub(super) struct Buffer(MmapMut);
 impl Buffer {
     pub fn new(floats: usize) -> Result<Self, DeviceError> {
         let bytes = floats.max(1).saturating_mul(size_of::<f32>());
-        let pages = MmapMut::map_anon(bytes).map_err(|_| out_of_memory(floats))?;
-        // Huge pages spare most page faults and TLB misses. Where the system has none, small ones serve.
-        #[cfg(target_os = "linux")]
-        let _ = pages.advise(memmap2::Advice::HugePage);
-        Ok(Self(pages))
+        crate::pages::mapped(bytes).map(Self).map_err(|_| out_of_memory(floats))
     }
 }
 

@@ -41,7 +41,7 @@ impl Previews {
     }
 }
 
-pub fn write<W: Write + Seek + Send>(picture: &Denoised, mosaic: bool, sink: W) -> io::Result<()> {
+pub fn write<W: Write + Seek>(picture: &Denoised, mosaic: bool, sink: W) -> io::Result<()> {
     let mut writer = picture.tags.begin(sink)?;
     let view = View::as_stored(picture);
     let (grid, longer) = (Tiles::new(picture, mosaic), view.width.max(view.height));
@@ -120,7 +120,7 @@ fn write_preview<W: Write + Seek>(
     Ok(image)
 }
 
-fn write_raw<W: Write + Seek + Send>(
+fn write_raw<W: Write + Seek>(
     picture: &Denoised,
     grid: &Tiles,
     curve: Option<Curve>,

@@ -15,7 +15,7 @@ use crate::raw::{
 
 const STRIP_ROWS: usize = 16;
 
-pub fn tiff<W: Write + Seek + Send>(view: &View, sink: W) -> io::Result<()> {
+pub fn tiff<W: Write + Seek>(view: &View, sink: W) -> io::Result<()> {
     let mut writer = view.tags().begin(sink)?;
     // Uncompressed: deflate is not in TIFF 6, so validators object to it.
     let strips = writer.blocks(view.height.div_ceil(STRIP_ROWS), |strip, (): &mut (), out| {

@@ -51,9 +51,9 @@ fn check(picture: &Denoised, format: Format) -> Result<()> {
 }
 
 /// A file, or one in memory.
-trait Seekable: Write + Seek + Send {}
+trait Seekable: Write + Seek {}
 
-impl<T: Write + Seek + Send> Seekable for T {}
+impl<T: Write + Seek> Seekable for T {}
 
 fn encode(picture: &Denoised, format: Format, file: &mut dyn Seekable) -> io::Result<()> {
     let view = || View::new(picture, picture.shown);

@@ -38,10 +38,7 @@ impl<W: Write + Seek> Writer<W> {
         &mut self,
         count: usize,
         encode: impl Fn(usize, &mut S, &mut Vec<u8>) + Sync,
-    ) -> io::Result<Vec<(usize, usize)>>
-    where
-        W: Send,
-    {
+    ) -> io::Result<Vec<(usize, usize)>> {
         let wave = 4 * rayon::current_num_threads();
         let (mut next, mut ready) = (Vec::<Vec<u8>>::new(), Vec::<Vec<u8>>::new());
         let (scratches, mut places) = (Mutex::new(Vec::<S>::new()), Vec::new());

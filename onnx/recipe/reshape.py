@@ -3,6 +3,7 @@
 
     reshape.py OUT.onnx --widths 32 64 96 --blocks 2 2 4 2 2           from nothing
     reshape.py OUT.onnx --from SMALL.onnx --widths ... --blocks ...    larger, with about the same answers
+    reshape.py OUT.onnx --from LARGE.onnx --widths ... --blocks ...    as wide, with fewer blocks
     reshape.py OUT.onnx --from BAYER.onnx --sensor xtrans              the same body, for another sensor
     reshape.py OUT.onnx --from TRAINED.onnx                            the same network, in f16
     reshape.py OUT.onnx --from TRAINED.onnx --average EARLIER.onnx     the mean of two stages of its training
@@ -65,13 +66,14 @@ def deepened(net: UNet) -> UNet:
     return replace(net, stages=stages, links=links)
 
 
-def grown(net: UNet, widths: list[int], blocks: list[int]) -> UNet:
-    """New blocks end their stages, and add nothing until they are trained."""
+def resized(net: UNet, widths: list[int], blocks: list[int]) -> UNet:
+    """A stage gains or loses blocks at its end. New ones add nothing until they are trained."""
     while net.depth < len(widths) - 1:
         net = deepened(net)
     along, stages = widths + widths[-2::-1], []
     for stage, width, count in zip(net.stages, along, blocks, strict=True):
-        stages.append([widened(old, width) for old in stage] + [new_block(width, 0) for _ in range(count - len(stage))])
+        kept = [widened(old, width) for old in stage[:count]]
+        stages.append(kept + [new_block(width, 0) for _ in range(count - len(kept))])
     links = [
         padded(link, after, before) if at < net.depth else padded(link.swapaxes(0, 1), after, before).swapaxes(0, 1)
         for at, (link, before, after) in enumerate(zip(net.links, along[:-1], along[1:], strict=True))
@@ -129,7 +131,7 @@ if __name__ == "__main__":
     if args.average:
         made = averaged(made, UNet.read(args.average))
     if args.source and args.widths:
-        made = grown(made, args.widths, args.blocks)
+        made = resized(made, args.widths, args.blocks)
     if args.sensor:
         made = for_xtrans(made) if args.sensor == "xtrans" else for_linear(made)
     made.write(args.out)

@@ -39,4 +39,7 @@ edit='s/80000/160000/' train linear linear-3 10000 0.0012 32 192 'demosaiced = [
 reshape fast-0.onnx --widths 32 32 64 64 96 --blocks 1 2 2 2 2 2 1 1 1
 train fast-1 fast-0 30581 0.012 32 112 '' --teacher "$teacher"
 train fast-2 fast-1 7444 0.003 32 112 '' --teacher base.onnx
-train fast fast-2 40000 0.005 32 112 'seed = 2' --teacher bayer.onnx
+train fast-3 fast-2 40000 0.005 32 112 'seed = 2' --teacher bayer.onnx
+reshape fast-4.onnx --from fast-3.onnx --widths 32 32 64 64 96 --blocks 0 2 2 2 2 2 1 1 1
+train fast-5 fast-4 47000 0.005 32 112 'seed = 4' --teacher bayer.onnx
+train fast fast-5 165000 0.004 64 112 'seed = 5' --teacher bayer.onnx

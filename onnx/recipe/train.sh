@@ -28,7 +28,8 @@ reshape bayer.onnx --from bayer-2.onnx --average bayer-1.onnx
 
 reshape xtrans-0.onnx --from base.onnx --sensor xtrans
 train xtrans-1 xtrans-0 9067 0.003 64 32 ''
-train xtrans xtrans-1 42981 0.0022 64 32 'seed = 1'
+train xtrans-2 xtrans-1 42981 0.0022 64 32 'seed = 1'
+train xtrans xtrans-2 53000 0.002 64 32 'seed = 2'
 
 reshape linear-0.onnx --from base.onnx --sensor linear
 train linear-1 linear-0 3799 0.003 32 192 'demosaiced = [0.15, 0.35]'

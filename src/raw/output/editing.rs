@@ -47,12 +47,13 @@ pub fn exr<W: Write + Seek>(view: &View, sink: W) -> io::Result<()> {
         iso_speed: number(tag::ISO),
         ..LayerAttributes::default()
     };
-    for (name, tag) in [("cameraMake", tag::MAKE), ("cameraModel", tag::MODEL)] {
-        attributes.other.extend(text(&tags.root, tag).map(|text| (name.into(), AttributeValue::Text(text))));
-    }
+    // The layer's and the image's go into the same header. Two in one hash map would be written in a random order.
+    let named = |name: &str, tag| text(&tags.root, tag).map(|text| (name.into(), AttributeValue::Text(text)));
+    attributes.other.extend(named("cameraMake", tag::MAKE));
     let channels = SpecificChannels::rgb(|Vec2(x, y)| <(f32, f32, f32)>::from(view.pixel(x, y)));
     let layer = Layer::new((view.width, view.height), attributes, Encoding::SMALL_LOSSLESS, channels);
     let mut image = Image::from_layer(layer);
+    image.attributes.other.extend(named("cameraModel", tag::MODEL));
     let (red, green, blue, white) = (Vec2(0.64, 0.33), Vec2(0.3, 0.6), Vec2(0.15, 0.06), Vec2(0.3127, 0.329));
     image.attributes.chromaticities = Some(Chromaticities { red, green, blue, white });
     image.write().to_buffered(sink).map_err(|error| match error {

@@ -83,15 +83,7 @@ fn a_stream_gets_the_bytes_of_the_file_or_an_error() {
         let mut stream = b"before".to_vec();
         result.write_to(&mut stream, format).unwrap();
         let path = folder.save(&result, "result", format);
-        if format == Format::Exr {
-            // Its blocks lie in the order in which threads finish them.
-            assert_eq!(
-                Picture::open(&folder.write("stream.exr", &stream[6..])).pixels,
-                Picture::open(&folder.write("file.exr", &std::fs::read(path).unwrap())).pixels
-            );
-        } else {
-            assert!(stream[6..] == std::fs::read(path).unwrap(), "{format:?}");
-        }
+        assert!(stream[6..] == std::fs::read(path).unwrap(), "{format:?}");
         assert!(matches!(result.write_to(&mut [0; 100][..], format), Err(RawError::Stream(_))));
     }
     let (linear, mut stream) =
